@@ -1,0 +1,33 @@
+"""One measured figure, and the stopwatch that topics share."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A row of the benchmarks page. `detail` holds the raw times, and names the peer."""
+
+    work: str
+    value: float
+    unit: str = "×"
+    at_least: float | None = None
+    at_most: float | None = None
+    detail: str = ""
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+
+
+def seconds(work: Callable[[], object], patience: float = 0.5) -> float:
+    """Least wall time of `work`, repeated until `patience` seconds have been spent."""
+    times: list[float] = []
+    while sum(times) < patience:
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)

@@ -1,0 +1,1 @@
+"""Semi-supervised and twin support vector regressors."""

@@ -1,0 +1,1 @@
+"""Sweeps over models, grids and replications."""
