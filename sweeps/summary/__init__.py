@@ -1,0 +1,1 @@
+"""Tables, tests, plots and the report, all made from a results folder alone."""

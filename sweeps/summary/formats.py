@@ -1,0 +1,95 @@
+"""Tables as terminal text, Markdown, HTML and CSV. Users' text stays text in each."""
+
+import re
+import textwrap
+from html import escape
+
+import pandas as pd
+from rich.cells import cell_len
+
+from sweeps.summary.layout import Entry, Layout, one_line
+
+_GAP = "  "
+
+
+def text(layout: Layout, width: int = 110, styled: bool = False) -> str:
+    """Aligned columns, cut into panels of at most `width`. A star marks bold, which `styled` also shows."""
+    starred = any(entry.bold for row in layout.rows for entry in row.entries)
+    indent = _GAP if any(row.group for row in layout.rows) else ""
+
+    def measure(entry: Entry) -> int:
+        return cell_len(one_line(entry.text))
+
+    def line(panel: Layout, entries: tuple[Entry, ...], shape: list[tuple[int, bool]]) -> str:
+        parts = []
+        for entry, (size, right) in zip(entries, shape, strict=True):
+            padding = " " * (size - measure(entry))
+            shown = f"\x1b[1m{one_line(entry.text)}\x1b[0m" if styled and entry.bold else one_line(entry.text)
+            star = ("*" if entry.bold else " ") if starred and right else ""
+            parts.append(padding + shown + star if right else shown + padding)
+        return (indent + _GAP.join(parts)).rstrip()
+
+    lines = textwrap.wrap(one_line(layout.title), width)
+    widths = [size + len(_GAP) + starred for size in layout.widths(measure)]
+    for panel in layout.panels(widths, width + len(_GAP) - len(indent)):
+        shape = [(int(size), panel.numeric(i)) for i, size in enumerate(panel.widths(measure))]
+        rule = len(indent) + sum(size + len(_GAP) + (starred and right) for size, right in shape) - len(_GAP)
+        lines += ["", line(panel, tuple(map(Entry, panel.header)), shape), "-" * rule]
+        for index, row in enumerate(panel.rows):
+            if panel.starts_group(index):
+                lines.append(one_line(row.group))
+            lines.append(line(panel, row.entries, shape))
+    notes = one_line(" ".join(layout.notes)).replace("Bold marks", "* marks")
+    return "\n".join([*lines, "", *textwrap.wrap(notes, width, break_on_hyphens=False)]).rstrip()
+
+
+def markdown(layout: Layout) -> str:
+    def cell(entry: Entry) -> str:
+        shown = entry.text if entry.numeric else _markdown_text(entry.text)
+        return f"**{shown}**" if entry.bold else shown
+
+    rows = [[_markdown_text(name) for name in layout.header]]
+    rows.append(["---:" if layout.numeric(i) else ":---" for i in range(len(layout.header))])
+    for index, row in enumerate(layout.rows):
+        if layout.starts_group(index):
+            rows.append([f"*{_markdown_text(row.group)}*", *[""] * (len(layout.header) - 1)])
+        rows.append([cell(entry) for entry in row.entries])
+    body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return (
+        f"**{_markdown_text(layout.title)}**\n\n{body}\n\n{_markdown_text(' '.join(layout.notes))}".rstrip()
+    )
+
+
+def _markdown_text(value: str) -> str:
+    # An underscore between letters or digits never starts emphasis, and names are full of them.
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(value).strip())
+
+
+def html(layout: Layout) -> str:
+    align = [' class="number"' if layout.numeric(i) else "" for i in range(len(layout.header))]
+
+    def cell(column: int, entry: Entry) -> str:
+        shown = escape(entry.text.replace("-", "−") if entry.numeric else entry.text)
+        return f"<td{align[column]}>{f'<b>{shown}</b>' if entry.bold else shown}</td>"
+
+    head = "".join(f'<th scope="col"{align[i]}>{escape(name)}</th>' for i, name in enumerate(layout.header))
+    body = []
+    for index, row in enumerate(layout.rows):
+        if layout.starts_group(index):
+            body.append(f'<tr class="group"><th colspan="{len(align)}">{escape(row.group)}</th></tr>')
+        body.append(f"<tr>{''.join(cell(i, entry) for i, entry in enumerate(row.entries))}</tr>")
+    return (
+        f'<figure class="table"><figcaption>{escape(layout.title)}</figcaption><div class="scroll"><table>'
+        f"<thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table></div>"
+        f'<p class="note">{escape(" ".join(layout.notes))}</p></figure>'
+    )
+
+
+def csv(frame: pd.DataFrame, header: bool = True) -> str:
+    """Unrounded figures. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+\-@]|[\t\r]", value) else value
+
+    safe = frame.apply(lambda column: column if column.dtype.kind in "biufM" else column.map(inert))
+    return safe.rename(columns=inert).to_csv(index=False, header=header, lineterminator="\n")

@@ -1,0 +1,146 @@
+"""Tables as LaTeX floats that need only `booktabs`, cut to fit the narrow page of the `article` class."""
+
+import re
+import unicodedata
+from dataclasses import replace
+
+from sweeps.summary.layout import Entry, Layout, one_line
+
+_PAGE_POINTS = 345
+_PADDING_POINTS = 3
+_ROWS_PER_PAGE = 38
+# The width of a digit at each size, for a 10-point document.
+_SIZES = {r"\small": 4.63, r"\footnotesize": 4.25, r"\scriptsize": 3.99}
+
+_GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma sigma"
+_GREEK += " tau upsilon varphi chi psi omega"
+_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+_SYMBOLS = "times pm le ge approx infty cdot mu chi"
+_ESCAPES = {
+    **{c: f"\\{c}" for c in "&%$#_{}"},
+    # After a row's end, a bracket or a star would be read as an argument of \\.
+    **{c: f"{{{c}}}" for c in "[]*"},
+    **{chr(ord("α") + i): f"$\\{name}$" for i, name in enumerate(_GREEK.split()) if name != "-"},
+    **{c: f"$\\{name}$" for c, name in zip("ΓΔΘΛΞΠΣΦΨΩ", _CAPITALS.split(), strict=True)},
+    **{c: f"$\\{name}$" for c, name in zip("×±≤≥≈∞·µχ", _SYMBOLS.split(), strict=True)},
+    **{c: f"$^{i}$" for i, c in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
+    **{c: f"$_{i}$" for i, c in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{c: c for c in "ßæÆøØłŁœŒ°–—‘’“”…†"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
+    "−": "$-$",
+}
+# Grave, acute, circumflex, tilde, breve, dot, diaeresis, ring, double acute, caron and cedilla.
+_ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0306-\u0308\u030a-\u030c\u0327]")
+
+
+def latex(layout: Layout) -> str:
+    """One `table`, or several if it is too wide or too long. Later ones are captioned "continued"."""
+    size, panels = _fit(layout)
+    pages: list[list[Layout]] = [[]]
+    for piece in (piece for panel in panels for piece in _pieces(panel)):
+        if pages[-1] and sum(_height(part) + 2 for part in (*pages[-1], piece)) > _ROWS_PER_PAGE + 8:
+            pages.append([])
+        pages[-1].append(piece)
+    floats = []
+    for index, page in enumerate(pages):
+        caption = [f"{layout.title} (continued)."] if index else [f"{layout.title}.", *layout.notes]
+        lines = [r"\begin{table}[tbp]", r"\centering"]
+        lines += [r"\addtocounter{table}{-1}"] if index else []
+        lines.append(rf"\caption[{{{escape(layout.title)}}}]{{{escape(' '.join(caption))}}}")
+        lines.append(rf"\smallskip{size}\setlength{{\tabcolsep}}{{{_PADDING_POINTS}pt}}")
+        lines += ["\n\\par\\medskip\n".join(map(_tabular, page)), r"\end{table}"]
+        floats.append("\n".join(lines))
+    return "\n\n".join(floats)
+
+
+def escape(text: str) -> str:
+    """Text that prints as itself under pdflatex, with no package loaded."""
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
+    return re.sub(r"-(?=-)", "-{}", escaped)
+
+
+def _character(c: str) -> str:
+    if c in _ESCAPES:
+        return _ESCAPES[c]
+    if c.isascii() or (c < "ſ" and _ACCENTED.fullmatch(unicodedata.normalize("NFD", c))):
+        return c
+    # pdflatex stops at a character that it has no font for. XeTeX and LuaTeX can print it.
+    return rf"\ifdefined\Umathcode {c}\else{{[U+{ord(c):04X}]}}\fi{{}}"
+
+
+def _entry(entry: Entry) -> str:
+    if not entry.numeric:
+        return escape(entry.text)
+    shown = re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", entry.text)
+    shown = re.sub(r"(?<![\d{])[-+]?\d[\d.]*(\{\\times\}10\^\{-?\d+\})?|<", _mathematics, shown)
+    shown = shown.replace("%", r"\%").replace("$$", "").replace("[", "{[}")
+    return rf"\textbf{{\boldmath {shown}}}" if entry.bold else shown
+
+
+def _mathematics(match: re.Match[str]) -> str:
+    """Mathematics only where text would not do: signs, exponents and "less than"."""
+    found = match[0]
+    return found if found.replace(".", "").isdigit() else f"${found.replace('<', '{<}')}$"
+
+
+def _tabular(panel: Layout) -> str:
+    columns = "".join("r" if panel.numeric(i) else "l" for i in range(len(panel.header)))
+    lines = [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule"]
+    lines += [" & ".join(map(escape, panel.header)) + r" \\", r"\midrule"]
+    for index, row in enumerate(panel.rows):
+        if panel.starts_group(index):
+            lines += [r"\addlinespace"] if index else []
+            lines.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\itshape {escape(row.group)}}} \\")
+        lines.append(" & ".join(map(_entry, row.entries)) + r" \\")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+
+
+def _fit(layout: Layout) -> tuple[str, list[Layout]]:
+    """The largest type that needs no more panels than the smallest does."""
+    digits = layout.widths(_digits_wide)
+    fits = {
+        size: layout.panels(
+            [d * points + 2 * _PADDING_POINTS for d in digits], _PAGE_POINTS + _PADDING_POINTS
+        )
+        for size, points in _SIZES.items()
+    }
+    return min(fits.items(), key=lambda fit: len(fit[1]))
+
+
+def _digits_wide(entry: Entry) -> float:
+    """A rough width in Computer Modern, with a digit as the unit."""
+
+    def width(c: str) -> float:
+        if c in " .,:;()[]ijlftr'":
+            return 0.68
+        if entry.numeric and c in "+-<e":
+            return 3.2 if c == "e" else 1.56
+        if not c.isascii() and c not in _ESCAPES:
+            return 9.0 if c >= "ſ" else 1.2
+        return 1.55 if c.isupper() or c in "mw%&<>=+" else 1.03 if c.isalpha() else 1.0
+
+    return sum(map(width, entry.text)) * (1.15 if entry.bold else 1.0)
+
+
+def _height(panel: Layout) -> float:
+    return sum(1 + 1.5 * panel.starts_group(index) for index in range(len(panel.rows)))
+
+
+def _pieces(panel: Layout) -> list[Layout]:
+    """Runs of rows that fit a page, cut between groups where that leaves the page half full."""
+    pieces, start = [], 0
+    while start < len(panel.rows):
+        most = range(start + 1, min(start + _ROWS_PER_PAGE, len(panel.rows)) + 1)
+        ends = [e for e in most if _height(replace(panel, rows=panel.rows[start:e])) <= _ROWS_PER_PAGE]
+        clean = [e for e in ends[len(ends) // 2 :] if e == len(panel.rows) or panel.starts_group(e)]
+        end = (clean or ends)[-1]
+        pieces.append(replace(panel, rows=panel.rows[start:end]))
+        start = end
+    return pieces or [panel]
