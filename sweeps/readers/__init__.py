@@ -1,0 +1,42 @@
+"""Tables from files as people save them: format -> rows of text -> layout -> typed columns."""
+
+from collections.abc import Iterable
+from os import PathLike
+
+import pandas as pd
+
+from sweeps.readers.formats import open_table
+from sweeps.readers.table import ReadOptions, Table
+
+__all__ = ["ReadOptions", "Table", "open_table", "read_table"]
+
+
+def read_table(
+    path: str | PathLike[str],
+    *,
+    columns: Iterable[str] | None = None,
+    text: Iterable[str] = (),
+    missing: Iterable[str | float] | str | float = (),
+    sheet: str | int | None = None,
+    header: int | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read a CSV or one of its relatives, a whitespace table, Excel, Parquet, ARFF or LIBSVM text.
+
+    Number columns come back as floats and the others as strings, with NaN in the gaps. A file with no
+    header gets the names "1", "2", ... A word in a number column raises `SweepError`, with its place.
+
+    `columns` picks columns, and `text` names those to keep as text even if they hold numbers. `missing`
+    adds marks for a missing value. The rest is worked out from the file unless given: `sheet` (a name, or a
+    number from 1), `header` (its line from 1, or 0 for none), `separator`, `decimal` and `encoding`.
+    """
+    marks = [missing] if isinstance(missing, str | float | int) else missing
+    options = ReadOptions(tuple(map(str, marks)), sheet, header, separator, decimal, encoding)
+    table = open_table(path, options)
+    names = table.names if columns is None else table.find_all(columns)
+    as_text = set(table.find_all(text))
+    return pd.DataFrame(
+        {name: table.words(name) if name in as_text else table.values(name) for name in names}
+    )

@@ -1,0 +1,238 @@
+"""A table whose columns are typed only when asked for, so that a flaw in an unused column stops nothing."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sweeps.errors import SweepError
+from sweeps.readers.numbers import MISSING, SPELLINGS, parse, rough_values, spelled
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What the user has said of a file. None leaves it to be worked out. See `read_table`."""
+
+    missing: tuple[str, ...] = ()
+    sheet: str | int | None = None
+    header: int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, *SPELLINGS):
+            raise SweepError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+
+
+def fold(text: str) -> str:
+    """Text without the differences that people do not mean: letter case, spacing, Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """A name for every column: "column 3" for a blank one, and "ISE (2)" for the second ISE."""
+    taken: dict[str, None] = {}
+    for position, given in enumerate(names, 1):
+        name = stem = unicodedata.normalize("NFC", given) or f"column {position}"
+        count = 1
+        while name in taken:
+            count += 1
+            name = f"{stem} ({count})"
+        taken[name] = None
+    return list(taken)
+
+
+def some(names: Sequence[str], most: int = 8) -> str:
+    """Names for a message: all of a few, or the ends of many."""
+    if len(names) <= most:
+        return ", ".join(names)
+    return f"{', '.join(names[: most - 2])}, ... {names[-1]} ({len(names)} in all)"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of text or numbers, and where each row stands in `source`.
+
+    `declared` names the columns that the format itself calls text. `width` is set when the names are only
+    positions, and `sparse` when an absent column means zeros. `doubt_points` is set where 1.234 is likely
+    to mean a thousand and more. `notes` say what the reader decided.
+    """
+
+    source: str
+    columns: dict[str, pa.Array]
+    lines: np.ndarray
+    options: ReadOptions
+    unit: str = "row"
+    notes: tuple[str, ...] = ()
+    declared: frozenset[str] = frozenset()
+    width: int | None = None
+    sparse: bool = False
+    doubt_points: bool = False
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    def place(self, row: int, name: str) -> str:
+        return f"{self.source}, {self.unit} {self.lines[row]}, column {name!r}"
+
+    def lookup(self, name: str) -> str | None:
+        """The column of that name, in any letter case; None if there is none."""
+        if name in self.columns:
+            return name
+        matches = self._by_key.get(_key(name), [])
+        if len(matches) > 1:
+            raise SweepError(f"In {self.source}, {name!r} could be any of {some(matches)}. Spell it exactly.")
+        return matches[0] if matches else None
+
+    def find(self, name: str) -> str:
+        """As `lookup`, but the column must exist."""
+        if (found := self.lookup(name)) is not None:
+            return found
+        close = difflib.get_close_matches(_key(name), self._by_key, n=1)
+        hint = f"Did you mean {self._by_key[close[0]][0]!r}? " if close else ""
+        notes = "".join(f" ({note})" for note in self.notes)
+        raise SweepError(
+            f"{self.source} has no column {name!r}. {hint}It has: {some(self.names, 16)}{notes}."
+        )
+
+    def find_all(self, names: Iterable[str]) -> list[str]:
+        return [self.find(str(name)) for name in ([names] if isinstance(names, str) else names)]
+
+    def verbatim(self, name: str) -> pd.Series:
+        """The cells as written, which keeps ids such as 007 and NA."""
+        return self.columns[name].cast(pa.large_string()).fill_null("").to_pandas()
+
+    def words(self, name: str) -> pd.Series:
+        """The cells as text, with NaN in the gaps."""
+        return self._filled(self.columns[name].cast(pa.large_string())).to_pandas()
+
+    def values(self, name: str) -> np.ndarray | pd.Series:
+        """Floats if this is a number column, and text if not."""
+        return self.numbers(name) if self.is_numeric(name) else self.words(name)
+
+    def is_numeric(self, name: str) -> bool:
+        """Whether numbers outnumber words, in cells or in kinds: 500 times "pending" is still one word."""
+        if name in self.declared:
+            return False
+        if self._plain(name) is not None:
+            return True
+        cells = self._filled(self.columns[name]).drop_null()
+        numbers = spelled(cells, ".") | spelled(cells, ",")
+        kinds = [len(cells.filter(which).unique()) for which in (numbers, ~numbers)]
+        return bool(numbers.sum() * 2 >= len(cells) or kinds[0] > kinds[1])
+
+    def numbers(self, name: str) -> np.ndarray:
+        """The column as floats, with NaN in the gaps. A cell that is neither is refused."""
+        values = self._plain(name)
+        if values is None or self._points_in_doubt:
+            values = self._spelled_out(name) if self._is_text(name) else values
+        assert values is not None
+        values = np.where(np.isin(values, self._numeric_marks), np.nan, values)
+        if (infinite := np.flatnonzero(np.isinf(values))).size:
+            raise SweepError(f"{self.place(infinite[0], name)}: the value is infinite. Correct or clear it.")
+        return values
+
+    def _is_text(self, name: str) -> bool:
+        return pa.types.is_large_string(self.columns[name].type)
+
+    def _filled(self, cells: pa.Array) -> pa.Array:
+        return pc.if_else(pc.is_in(pc.utf8_lower(cells), self._marks), None, cells)
+
+    def _plain(self, name: str) -> np.ndarray | None:
+        """The column if it is stored as numbers or spelled as programs spell them, as most are."""
+        if name not in self._plain_columns:
+            cells = self._filled(self.columns[name]) if self._is_text(name) else self.columns[name]
+            try:
+                self._plain_columns[name] = cells.cast(pa.float64(), safe=False).to_numpy(
+                    zero_copy_only=False
+                )
+            except pa.ArrowInvalid:
+                self._plain_columns[name] = None
+        return self._plain_columns[name]
+
+    def _spelled_out(self, name: str) -> np.ndarray:
+        cells = self._filled(self.columns[name])
+        decimal = self.options.decimal or _decimal_shown(cells) or self._decimal
+        values = parse(cells, decimal or ".")
+        filled = cells.is_valid().to_numpy(zero_copy_only=False)
+        if (stray := np.flatnonzero(filled & np.isnan(values))).size:
+            word = cells[int(stray[0])].as_py()
+            more = f" (nor are {len(stray) - 1} more cells of this column)" if len(stray) > 1 else ""
+            raise SweepError(
+                f"{self.place(stray[0], name)}: {word!r} is not a number{more}. Correct it, or pass "
+                f"--missing {word!r} if it marks a gap, or --text {name!r} if the column holds categories."
+            )
+        if decimal is None:
+            doubtful = pc.match_substring_regex(cells, "[.,]" if self.doubt_points else ",").fill_null(False)
+            if (row := pc.index(doubtful, True).as_py()) >= 0:
+                raise SweepError(
+                    f"{self.place(row, name)}: {cells[row].as_py()!r} could have a decimal mark or a "
+                    "thousands mark. Pass --decimal . or --decimal , to say which is the decimal mark."
+                )
+        signs = pc.replace_substring_regex(cells, "[^%$€£¥]", "")
+        if "%" in (kinds := signs.drop_null().unique().to_pylist()) and len(kinds) > 1:
+            row = pc.index(signs, kinds[1]).as_py()
+            raise SweepError(
+                f"{self.place(row, name)}: {cells[row].as_py()!r} is in a column that mixes percentages "
+                "with other numbers. Write them all one way."
+            )
+        return values
+
+    @cached_property
+    def _plain_columns(self) -> dict[str, np.ndarray | None]:
+        return {}
+
+    @cached_property
+    def _decimal(self) -> str | None:
+        """The file's decimal mark, for columns that do not show their own."""
+        shown = {_decimal_shown(self.columns[name]) for name in self.columns if self._is_text(name)} - {None}
+        return shown.pop() if len(shown) == 1 else None
+
+    @cached_property
+    def _points_in_doubt(self) -> bool:
+        if self.options.decimal:
+            return self.options.decimal == ","
+        unusual = (self.columns[name] for name in self.columns if self._plain(name) is None)
+        return self.doubt_points or any(_decimal_shown(cells) == "," for cells in unusual)
+
+    @cached_property
+    def _marks(self) -> pa.Array:
+        marks = MISSING | {mark.strip().lower() for mark in self.options.missing}
+        return pa.array(sorted(marks), pa.large_string())
+
+    @cached_property
+    def _numeric_marks(self) -> np.ndarray:
+        """Marks that are numbers match by value: -200 is also -200,0."""
+        return rough_values(mark.strip() for mark in self.options.missing)
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name in self.columns:
+            names.setdefault(_key(name), []).append(name)
+        return names
+
+
+def _key(name: str) -> str:
+    """Wavelengths match by value, since programs write 1100, 1100.0 and 1100,0."""
+    if re.fullmatch(r"[0-9]+([.,][0-9]+)?", name):
+        return repr(float(name.replace(",", ".")))
+    return fold(name.replace("_", " "))
+
+
+def _decimal_shown(cells: pa.Array) -> str | None:
+    """The decimal mark under which more cells are numbers; None if that does not tell."""
+    point, comma = spelled(cells, ".").sum(), spelled(cells, ",").sum()
+    return None if point == comma else "." if point > comma else ","
