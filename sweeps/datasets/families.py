@@ -1,0 +1,49 @@
+"""One data set for each combination of some factors."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from sweeps.data import DataSet
+from sweeps.errors import SweepError
+
+
+def family(name: str, make: Callable[..., DataSet], /, *args: Any, **options: Any) -> dict[str, DataSet]:
+    """Call `make(*args, **options)` for every combination of the options that are given as lists.
+
+    `family("sinc", synthetic, "sinc", sd=[0.1, 0.2], labels=[10, 20], rows=200)` has four members, such as
+    "sinc sd=0.1 labels=10". They share their random numbers, and `sd` and `labels` become result columns.
+    A tuple or a range is a factor too. An array is passed on whole, as `groups` must be.
+    """
+    factors = {
+        key: _levels(key, value) for key, value in options.items() if isinstance(value, list | tuple | range)
+    }
+    if not factors:
+        raise SweepError(f"The family {name!r} has no factor. Give one as a list, such as labels=[10, 20].")
+    members = {}
+    for levels in product(*factors.values()):
+        chosen = dict(zip(factors, levels, strict=True))
+        member = make(*args, **(options | chosen))
+        if not isinstance(member, DataSet):
+            raise SweepError(
+                f"The family {name!r} needs a function that returns a DataSet, such as synthetic or splits, "
+                f"but got a {type(member).__name__}."
+            )
+        title = " ".join([name, *(f"{key}={level}" for key, level in chosen.items())])
+        members[title] = replace(member, family=name, factors={**member.factors, **chosen})
+    return members
+
+
+def _levels(factor: str, values: Iterable[Any]) -> list[float | int | str]:
+    levels = [value.item() if isinstance(value, np.generic) else value for value in values]
+    words = all(isinstance(level, str) for level in levels)
+    if not levels or not (words or all(isinstance(level, int | float) for level in levels)):
+        raise SweepError(f"The factor {factor} needs a list of numbers or a list of words, not {levels!r}.")
+    if len(set(levels)) < len(levels):
+        raise SweepError(
+            f"The factor {factor} repeats a level. List each once, or pass an array if it is no factor."
+        )
+    return levels

@@ -1,0 +1,120 @@
+"""Known functions plus noise, drawn afresh in each replication."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from sweeps.data import DataSet, Sample, Streams
+from sweeps.datasets.arguments import check_choice, check_count, check_level
+from sweeps.errors import SweepError
+
+Function = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
+
+
+def synthetic(
+    function: str | Function,
+    *,
+    rows: int = 100,
+    labels: int | None = None,
+    noise: str = "gaussian",
+    sd: float = 0.1,
+    test: int | None = None,
+) -> DataSet:
+    """A simulation whose methods are scored against the true function.
+
+    Parameters
+    ----------
+    function : "sine", "decay", "sinc", "power", "friedman", "spiral", "sheet", or your own
+        `function(rng, n)` returns n rows of inputs and their true values.
+    rows, labels : the number of training rows, and how many keep their label (by default all).
+    noise, sd : the noise's shape ("gaussian", "uniform", "laplace", "student") and standard deviation.
+    test : the number of fresh test rows. By default the training inputs are scored.
+    """
+    if not callable(function):
+        check_choice("function", function, FUNCTIONS)
+        function = FUNCTIONS[function]
+    labels = rows if labels is None else labels
+    check_count("rows", rows)
+    check_count("labels", labels)
+    check_choice("noise", noise, NOISES)
+    check_level("sd", sd)
+    if test is not None:
+        check_count("test", test)
+    if labels > rows:
+        raise SweepError(f"labels={labels} is more than rows={rows}. Ask for more rows or fewer labels.")
+    return DataSet(Simulation(function, rows, labels, noise, sd, test), design="simulation")
+
+
+@dataclass(frozen=True)
+class Simulation:
+    function: Function
+    rows: int
+    labels: int
+    noise: str
+    sd: float
+    test: int | None
+
+    def __call__(self, streams: Streams, replication: int) -> Sample:
+        # With a generator for each purpose, a family's members share all that their factors leave alone.
+        inputs, errors, fresh = streams(replication).spawn(3)
+        X, truth = self.function(inputs, self.rows)
+        y = truth + self.sd * NOISES[self.noise](errors.uniform(size=self.rows))
+        y[self.labels :] = np.nan
+        return Sample(X, y, *((X, truth) if self.test is None else self.function(fresh, self.test)))
+
+
+def sine(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Seok's Example 1."""
+    X = rng.uniform(size=(n, 1))
+    return X, 1 + np.sin(np.pi * X[:, 0])
+
+
+def decay(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Seok's Example 2."""
+    X = rng.uniform(size=(n, 2))
+    return X, X[:, 0] * np.exp(-X[:, 1] / 2)
+
+
+def sinc(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    X = rng.uniform(-4 * np.pi, 4 * np.pi, size=(n, 1))
+    return X, np.sinc(X[:, 0] / np.pi)
+
+
+def power(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    X = rng.uniform(-2, 2, size=(n, 1))
+    return X, np.abs(X[:, 0]) ** (2 / 3)
+
+
+def friedman(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Friedman's first function. Its inputs fill a cube, so unlabelled rows have no shape to reveal."""
+    X = rng.uniform(size=(n, 5))
+    a, b, c, d, e = X.T
+    return X, 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
+
+
+def spiral(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """Three turns of a blurred curve in the plane. The target rises from -1 to 1 along it."""
+    u = rng.uniform(size=(n, 3))
+    angle = np.pi * (1 + 6 * u[:, 0])
+    X = np.column_stack([angle * np.cos(angle), angle * np.sin(angle)])
+    return X + 0.2 * special.ndtri(u[:, 1:]), 2 * u[:, 0] - 1
+
+
+def sheet(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+    """The Swiss roll, a rolled sheet in three dimensions. The target rises from -1 to 1 as it unrolls."""
+    along, across = rng.uniform(size=(n, 2)).T
+    angle = 1.5 * np.pi * (1 + 2 * along)
+    return np.column_stack([angle * np.cos(angle), 21 * across, angle * np.sin(angle)]), 2 * along - 1
+
+
+FUNCTIONS: dict[str, Function] = {f.__name__: f for f in (sine, decay, sinc, power, friedman, spiral, sheet)}
+
+# Quantile functions at unit variance: every shape is made from the same uniform numbers.
+NOISES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "gaussian": special.ndtri,
+    "uniform": lambda u: 12**0.5 * (u - 0.5),
+    "laplace": lambda u: -np.sign(u - 0.5) * np.log1p(-2 * np.abs(u - 0.5)) / 2**0.5,
+    "student": lambda u: special.stdtrit(3, u) / 3**0.5,
+}

@@ -1,0 +1,1 @@
+"""The built-in studies. Each is an ordinary sweep script, and a template for your own."""
