@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from sweeps.datasets import synthetic
+from sweeps.errors import SweepError
+
+
+def draw(data, replication=0):
+    return data.draw(np.random.default_rng, replication)
+
+
+@pytest.mark.parametrize(
+    ("name", "low", "high", "truth"),
+    [
+        ("sine", 0, 1, lambda x: 1 + np.sin(np.pi * x)),
+        ("decay", 0, 1, lambda a, b: a * np.exp(-0.5 * b)),
+        ("sinc", -4 * np.pi, 4 * np.pi, lambda x: np.sin(x) / x),
+        ("power", -2, 2, lambda x: np.cbrt(x * x)),
+        (
+            "friedman",
+            0,
+            1,
+            lambda a, b, c, d, e: 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e,
+        ),
+    ],
+)
+def test_tests_are_clean_values_of_the_function(name, low, high, truth):
+    sample = draw(synthetic(name, test=2000))
+    assert np.allclose(sample.y_test, truth(*sample.X_test.T))
+    assert (sample.X_test.min(), sample.X_test.max()) == pytest.approx((low, high), abs=(high - low) / 100)
+
+
+@pytest.mark.parametrize(("name", "plane"), [("spiral", [0, 1]), ("sheet", [0, 2])])
+def test_rolled_targets_grow_with_the_radius(name, plane):
+    sample = draw(synthetic(name, rows=500))
+    assert np.corrcoef(np.hypot(*sample.X[:, plane].T), sample.y_test)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize(
+    ("noise", "law"),
+    [
+        ("gaussian", stats.norm()),
+        ("uniform", stats.uniform(-1, 2)),
+        ("laplace", stats.laplace()),
+        ("student", stats.t(3)),
+    ],
+)
+def test_noise_has_its_shape_and_standard_deviation(noise, law):
+    sample = draw(synthetic("sine", rows=20_000, noise=noise, sd=0.3))
+    assert stats.kstest((sample.y - sample.y_test) / 0.3 * law.std(), law.cdf).pvalue > 0.01
+
+
+def test_labels_are_hidden_and_replications_differ():
+    data = synthetic(lambda rng, n: (rng.normal(size=(n, 3)), np.zeros(n)), rows=50, labels=7)
+    assert np.isfinite(draw(data).y).sum() == 7
+    assert np.array_equal(draw(data).X, draw(data).X_test)
+    assert not np.array_equal(draw(data, 0).X, draw(data, 1).X)
+
+
+@pytest.mark.parametrize(
+    "options", [{"labels": 101}, {"rows": 0}, {"sd": -1}, {"noise": "pink"}, {"test": 0.3}]
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(SweepError, match=next(iter(options))):
+        synthetic("sine", **options)
