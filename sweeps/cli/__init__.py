@@ -1,0 +1,30 @@
+"""The `sweeps` command. Commands import their work when called, so that `--help` is quick."""
+
+import os
+import sys
+
+import typer
+
+from sweeps.cli import sweep
+
+app = typer.Typer(
+    help="Hyperparameter sweeps for semi-supervised and twin support vector regression.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(sweep.run)
+app.command("list")(sweep.list_studies)
+app.command()(sweep.status)
+app.command()(sweep.replay)
+
+
+def main() -> None:
+    """Run a command. A user's mistake ends in a short message, not a traceback."""
+    try:
+        app(prog_name="sweeps")
+    except (ValueError, OSError) as error:
+        if os.environ.get("SWEEPS_TRACEBACK"):
+            raise
+        sys.exit(f"Error: {error}")
