@@ -1,4 +1,4 @@
-"""Each format through its library. The content tells which, since extensions such as .txt and .data do not."""
+"""Each format through its library. The content tells which, as extensions such as .txt and .data do not."""
 
 import datetime
 import io
@@ -84,7 +84,7 @@ def _content(stream: pa.NativeFile) -> bytes:
 
 
 def _workbook(source: str, data: bytes, options: ReadOptions) -> Table:
-    book = calamine.load_workbook(io.BytesIO(data))
+    book = calamine.load_workbook(io.BytesIO(data), load_merged_cells=False)
     names = book.sheet_names
     if options.sheet is None:
         visible = calamine.SheetVisibleEnum.Visible
@@ -109,7 +109,7 @@ def _workbook(source: str, data: bytes, options: ReadOptions) -> Table:
 
 
 def _spell(cell: object, decimal: str | None) -> str:
-    """A workbook's cell as text that reads back exactly, since numbers and numbers typed as text mix there."""
+    """A workbook's cell as text that reads back exactly, since numbers typed as text occur there too."""
     if isinstance(cell, float):
         text = str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else repr(cell)
         # 1.2340 cannot be taken for a thousand and more, whatever other cells suggest.

@@ -162,7 +162,10 @@ def _after_units(rows: Rows, header: int, profile: _Profile) -> int:
     if header + 1 < len(rows):
         row = rows.row(header + 1)
         words = sum(j < len(row) and row[j].casefold() not in profile.marks for j in profile.numeric)
-        if not any(map(is_number, row)) and (words * 2 > max(len(profile.numeric), 2) or _is_units(row)):
+        dashes = set(row) <= {"", "-"}
+        if not any(map(is_number, row)) and (
+            words * 2 > max(len(profile.numeric), 2) or _is_units(row) or dashes
+        ):
             return header + 2
     return header + 1
 
