@@ -3,6 +3,7 @@
 import datetime
 import io
 import re
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -84,13 +85,14 @@ def _content(stream: pa.NativeFile) -> bytes:
 
 
 def _workbook(source: str, data: bytes, options: ReadOptions) -> Table:
-    book = calamine.load_workbook(io.BytesIO(data), load_merged_cells=False)
+    book = calamine.load_workbook(io.BytesIO(data))
     names = book.sheet_names
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     if options.sheet is None:
         visible = calamine.SheetVisibleEnum.Visible
         candidates = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible] or names
         # A cover sheet of notes is smaller than the data.
-        sizes = {name: (sheet := book.get_sheet_by_name(name)).height * sheet.width for name in candidates}
+        sizes = {name: (sheet := load(name)).height * sheet.width for name in candidates}
         name = next(name for name in candidates if sizes[name] * 10 >= max(sizes.values()))
     else:
         known = {str(i): name for i, name in enumerate(names, 1)}
@@ -99,7 +101,7 @@ def _workbook(source: str, data: bytes, options: ReadOptions) -> Table:
         if fold(str(options.sheet)) not in known:
             raise SweepError(f"It has no sheet {options.sheet!r}. It has: {some(names)}.")
         name = known[fold(str(options.sheet))]
-    cells = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    cells = load(name).to_python(skip_empty_area=False)
     rows = Rows.pack((i, [_spell(cell, options.decimal) for cell in row]) for i, row in enumerate(cells, 1))
     layout = lay_out(rows, options, unit="row")
     chosen = (f"sheet {name!r}, of {some(names)}",) if len(names) > 1 else ()

@@ -10,7 +10,6 @@ from scipy.io.arff import loadarff
 
 from sweeps.readers import read_table
 
-
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pandas")
 
 
