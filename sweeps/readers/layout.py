@@ -196,7 +196,7 @@ def _columns(body: Rows, width: int, spaced: bool, unit: str) -> list[pa.Array]:
     if spaced and (uneven := np.flatnonzero(body.widths != width)).size:
         raise refuse(uneven[0], "Where spaces divide the cells, write ? in a gap and quote text with spaces.")
     longer = np.flatnonzero(body.widths > width)
-    for i in longer:
+    for i in longer.tolist():
         # One long row among even ones has a separator too many, even if its last cell is blank.
         if any(body.row(i)[width:]) or len(longer) * 2 < len(body):
             raise refuse(i, "Quote cells that hold the separator, and give every column a name.")

@@ -1,0 +1,36 @@
+"""Rows unlike any labelled one, for which neither a prediction nor its interval can be trusted."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.metrics import pairwise_distances_argmin_min, pairwise_distances_chunked
+
+from sweeps.compare.features import Feature, positions
+
+
+def too_far(prepared: np.ndarray, labelled: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Which rows are further from every labelled row than labelled rows are from other groups' rows."""
+
+    def nearest_other(distances: np.ndarray, start: int) -> np.ndarray:
+        own = groups[start : start + len(distances), None] == groups
+        return np.where(own, np.inf, distances).min(axis=1)
+
+    usual = np.concatenate(
+        [*pairwise_distances_chunked(labelled, reduce_func=nearest_other, working_memory=64)]
+    )
+    # One stray labelled row must not excuse every other stray.
+    fence = 4 * np.quantile(usual, 0.9) or np.inf
+    reach = min(np.quantile(usual, 0.99, method="higher"), fence)
+    return pairwise_distances_argmin_min(prepared, labelled)[1] > reach + 1e-5
+
+
+def other_reasons(X: np.ndarray, labelled: np.ndarray, features: Sequence[Feature]) -> dict[str, np.ndarray]:
+    """Reasons that distance would miss, each with the rows that it concerns. The matrices are unprepared."""
+    places = positions(features)
+    gaps = np.isnan(X[:, [at.start for at in places.values()]])
+    reasons = {"most features are blank": gaps.mean(axis=1) > 0.5}
+    for (feature, at), gap in zip(places.items(), gaps.T, strict=True):
+        if feature.levels is not None:
+            seen = (labelled[:, at] == 1).any(axis=0)
+            reasons[f"no labelled row has this {feature.name}"] = ~gap & ~(X[:, at][:, seen] == 1).any(axis=1)
+    return reasons

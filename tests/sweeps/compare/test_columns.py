@@ -1,0 +1,106 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from sweeps.compare.columns import assign_roles
+from sweeps.compare.features import encode
+from sweeps.compare.request import Request
+from sweeps.errors import SweepError
+from sweeps.readers import open_table
+
+N = 60
+RNG = np.random.default_rng(0)
+A, B, TRUTH = RNG.normal(size=N), RNG.normal(size=N), RNG.uniform(5, 9, N).round(3)
+Y = np.where(np.arange(N) < 25, TRUTH, np.nan)
+
+
+@pytest.fixture
+def table(tmp_path):
+    def table(**columns):
+        pd.DataFrame({"a": A, "b": B, "fat": Y} | columns).to_csv(tmp_path / "t.csv", index=False)
+        return open_table(tmp_path / "t.csv")
+
+    return table
+
+
+def used(table, **options):
+    return [feature.name for feature in assign_roles(table, Request("FAT", **options)).features]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("n", np.arange(N)),
+        ("shuffled", RNG.permutation(N) + 1000),
+        ("SampleID", RNG.integers(1e5, 1e6, N)),
+        ("sample_id", [*range(N - 1), "59b"]),
+        ("code", RNG.permutation(10**4)[:N]),
+        ("label", [f"S{i}" for i in range(N)]),
+    ],
+)
+def test_an_id_is_found_and_is_no_feature(table, name, values):
+    roles = assign_roles(table(**{name: values}), Request("fat"))
+    assert (roles.id, [feature.name for feature in roles.features]) == (name, ["a", "b"])
+
+
+def test_measurements_are_not_taken_for_ids(table):
+    columns = {"NO": A**2, "index": 1.3 + B**2, "lipid": RNG.permutation(10**4)[:N], "age": np.arange(N) % 9}
+    assert used(table(**columns)) == ["a", "b", *columns]
+
+
+@pytest.mark.parametrize(
+    "copy", [Y, TRUTH, Y * 10 - 3, (Y * 1.8 + 32).round(3), Y.round(1), np.log(Y), np.exp(Y)], ids=range(7)
+)
+def test_a_copy_of_the_target_stops_the_run(table, copy):
+    with pytest.raises(SweepError, match="'again' repeats the target 'fat'"):
+        used(table(again=copy))
+    assert used(table(again=copy), drop=["again"]) == ["a", "b"]
+
+
+def test_classes_of_the_target_stop_the_run_but_a_good_predictor_does_not(table):
+    classes = np.where(TRUTH > 7, "High", "Low")
+    with pytest.raises(SweepError, match="'fat class' sorts the rows"):
+        used(table(**{"fat class": classes}))
+    assert used(table(breed=classes, nir=TRUTH + A / 50)) == ["a", "b", "breed", "nir"]
+    assert "nir" in used(table(nir=TRUTH), keep=["nir"])
+
+
+def test_columns_left_out_have_their_reasons(table):
+    assay = [*(A[:24] ** 2), "<LOD", *[None] * (N - 25)]
+    days = pd.date_range("2024-01-01", periods=6).repeat(10)
+    roles = assign_roles(
+        table(protein=assay, day=days, lab="x", late=[*[None] * 50, *A[:10]]), Request("fat")
+    )
+    assert roles.left_out == {
+        "protein": "filled on labelled rows, but mostly blank on the others",
+        "day": "dates or times",
+        "lab": "constant",
+        "late": "blank on every labelled row",
+    }
+
+
+def test_a_stray_word_is_placed_and_makes_no_categories(table):
+    with pytest.raises(SweepError, match="line 9, column 'b': 'error' is not a number"):
+        used(table(b=[*B[:7], "error", *B[8:]]))
+
+
+def test_features_by_name_list_range_and_pattern(table):
+    wide = table(**{str(nm): RNG.normal(size=N) for nm in range(1100, 1112, 2)})
+    assert used(wide, features=["1102:1106", "A"]) == ["a", "1102", "1104", "1106"]
+    assert used(wide, drop=["110?", "a, b"]) == ["1110"]
+    with pytest.raises(SweepError, match="no column 'c'"):
+        used(wide, features=["a,c"])
+
+
+def test_categories_ignore_letter_case_and_gaps_stay_gaps(table):
+    steel = table(alloy=["Steel", "steel ", "Brass", None] * 15)
+    X = encode(steel, assign_roles(steel, Request("fat")).features)
+    np.testing.assert_array_equal(X[:4, 2:], [[0, 1], [0, 1], [1, 0], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("fat", "message"), [(np.nan, "is empty"), (2.0, "is always 2"), ("high", "must hold numbers")]
+)
+def test_a_useless_target_is_refused(table, fat, message):
+    with pytest.raises(SweepError, match=message):
+        used(table(fat=fat))
