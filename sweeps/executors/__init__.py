@@ -1,18 +1,38 @@
-"""Where trials run."""
+"""Where trials run: in this process, or as Ray Tune trials on this machine or on a cluster."""
 
 import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from sweeps.errors import SweepError
+from sweeps.executors import allotment
 from sweeps.executors.protocol import Block, Work
 
 B = TypeVar("B", bound=Block)
 Outcome = TypeVar("Outcome")
 
+EXECUTORS = ("ray", "serial", "auto")
+
+# What starting and stopping a local Ray costs. `auto` has to save more than this.
+RAY_START_SECONDS = 8.0
+
+# A cluster may grow during a sweep, so plan for a large one whatever its size now.
+CLUSTER_CORES = 256
+
 
 def capacity(executor: str = "ray", address: str | None = None, workers: int | None = None) -> int:
     """The number of cores to plan for. Ray is not started."""
-    return 1 if executor == "serial" else workers or os.cpu_count() or 1
+    if executor not in EXECUTORS:
+        raise SweepError(f"There is no executor {executor!r}. Choose from {', '.join(EXECUTORS)}.")
+    if workers is not None and workers < 1:
+        raise SweepError(f"The number of workers must be at least 1, not {workers}.")
+    if executor == "serial":
+        if address is not None:
+            raise SweepError("The serial executor runs in this process. Drop the address, or use 'ray'.")
+        return 1
+    if address is not None:
+        return workers or CLUSTER_CORES
+    return min(workers or allotment.cpus(), allotment.cpus())
 
 
 def execute(
@@ -25,6 +45,33 @@ def execute(
     workers: int | None = None,
     timeout: float | None = None,
 ) -> None:
-    """Run every block, and call `commit` in this process with each outcome."""
-    for block in blocks:
-        commit(work.run(block))
+    """Run the blocks, and call `commit` in this thread with each outcome. Every cell arrives once.
+
+    A block that hangs or kills its process is split, and arrives in parts. `timeout` is the most
+    seconds that a single cell may take. An exception from `commit` stops the run, and propagates.
+    """
+    cores = capacity(executor, address, workers)
+    if timeout is not None and not timeout > 0:
+        raise SweepError(f"The timeout must be a positive number of seconds, not {timeout}.")
+    if not blocks:
+        return
+    if executor == "auto":
+        executor = "ray" if address is not None or _repays_ray(blocks, cores) else "serial"
+    if not hasattr(os, "fork") and (executor == "ray" or timeout is not None):
+        raise SweepError("Ray and timeouts need Linux, macOS or WSL. Here, use the serial executor.")
+
+    # Imported late: Ray takes a second to load, and a finished sweep needs neither.
+    if executor == "serial":
+        from sweeps.executors.serial import run_serially
+
+        run_serially(work, blocks, commit, timeout)
+    else:
+        from sweeps.executors.tune import run_on_tune
+
+        run_on_tune(work, blocks, commit, address, workers if address is not None else cores, timeout)
+
+
+def _repays_ray(blocks: Sequence[Block], cores: int) -> bool:
+    serial = sum(block.seconds for block in blocks)
+    parallel = max(serial / cores, *(block.seconds for block in blocks))
+    return hasattr(os, "fork") and serial - parallel > RAY_START_SECONDS

@@ -1,0 +1,289 @@
+"""Blocks as Ray Tune trials. No other module imports Ray.
+
+A searcher offers the backlog's blocks to Tune. Each trial runs one, and its outcome is taken out of the
+result before Tune stores that. Some of Ray's private names are used, so its minor version is pinned.
+"""
+
+import logging
+import os
+import platform
+import re
+import secrets
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray import tune
+from ray._private import ray_constants
+from ray._private.node import Node
+from ray._raylet import AuthenticationTokenLoader
+from ray.exceptions import AuthenticationError, RayError
+from ray.tune.execution import class_cache
+from ray.tune.execution.tune_controller import TuneController
+from ray.tune.experiment import Trial
+from ray.tune.search import Searcher
+
+from sweeps.errors import SweepError
+from sweeps.executors import allotment, session
+from sweeps.executors.backlog import Backlog
+from sweeps.executors.dispatch import Dispatcher, Order
+from sweeps.executors.guard import ONE_THREAD, Guard
+from sweeps.executors.protocol import Block, Work
+from sweeps.executors.resources import Nodes
+from sweeps.executors.shipment import Shipment, left_behind, pack
+
+TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # The searcher limits the pending trials, by the cluster's size at the time.
+    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",
+    "TUNE_RESULT_BUFFER_LENGTH": "1",
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Data files are often kept out of git.
+    "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1",
+}
+WORKER_SETTINGS = ONE_THREAD | {"RAY_CHDIR_TO_TRIAL_DIR": "0"}
+
+
+def run_on_tune(
+    work: Work[Any, Any],
+    blocks: Sequence[Block],
+    commit: Callable[[Any], object],
+    address: str | None,
+    workers: int | None,
+    timeout: float | None,
+) -> None:
+    if ray.is_initialized():
+        raise SweepError(
+            "This process is already connected to Ray. Call ray.shutdown() before the sweep, and pass "
+            "an address if it should run on a cluster."
+        )
+    shipment = pack(work, for_cluster=address is not None)
+    backlog = Backlog(work, blocks, commit, timeout)
+    with ExitStack() as stack:
+        scratch = stack.enter_context(session.scratch_folder())
+        stack.enter_context(session.hooks_restored())
+        stack.enter_context(patch.dict(os.environ, TUNE_SETTINGS))
+        # These would copy the driver's AWS keys to the workers, and make the prestarted ones useless.
+        stack.enter_context(patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
+        if address is None:
+            workers = min(workers or 1, len(blocks))
+            stack.enter_context(_local_ray(workers, shipment.size, scratch))
+        else:
+            stack.enter_context(_joined_ray(address, shipment))
+        _run_trials(Dispatcher(backlog, _survey, workers), ray.put(shipment), scratch)
+
+
+@contextmanager
+def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
+    """A Ray of our own that speaks only to loopback, and leaves nothing behind."""
+    import ssrmodels
+
+    # Otherwise every worker would compile the solvers.
+    getattr(ssrmodels, "warm_up", int)()
+    store = data_bytes + 2**26 * (cpus + 2)
+    memory = max(allotment.memory() - store, 2**28)
+    for name in ("RAY_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_GCS_SERVER_PORT", "RAY_JOB_CONFIG_JSON_ENV_VAR"):
+        os.environ.pop(name, None)
+    # Other users can reach loopback too. A token in the environment keeps them out, and writes no file.
+    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
+    # Without this, Ray finds its address by routing towards a public DNS server, and listens on it.
+    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+    AuthenticationTokenLoader.instance().reset_cache()
+    with (
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        patch.multiple(
+            Node,
+            # The dashboard queries cloud metadata addresses, even when switched off.
+            start_api_server=lambda *_, **__: None,
+            start_monitor=lambda _: None,
+            start_log_monitor=lambda _: None,
+            kill_all_processes=lambda *_, **__: session.kill_started_in(scratch),
+        ),
+    ):
+        try:
+            with patch.dict(os.environ, WORKER_SETTINGS):
+                _init(
+                    "local",
+                    num_cpus=cpus,
+                    num_gpus=0,
+                    include_dashboard=False,
+                    object_store_memory=store,
+                    _memory=memory,
+                    _temp_dir=scratch,
+                    _system_config={
+                        "enable_metrics_collection": False,
+                        "task_events_report_interval_ms": 0,
+                        "preload_python_modules": [__name__],
+                    },
+                )
+            yield
+        finally:
+            try:
+                ray.shutdown()
+            finally:
+                # Ray forgets its processes if it is interrupted while starting.
+                session.kill_started_in(scratch)
+                AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _joined_ray(address: str, shipment: Shipment) -> Iterator[None]:
+    session.check_address(address)
+    environment: dict[str, Any] = {"env_vars": WORKER_SETTINGS}
+    if shipment.folder:
+        environment["working_dir"] = str(shipment.folder)
+        environment["excludes"] = [
+            "/" + re.sub(r"([][*?\\ ])", r"\\\1", path.as_posix()) for path in left_behind(shipment.folder)
+        ]
+    try:
+        try:
+            _init(address, runtime_env=environment)
+        except AuthenticationError as error:
+            raise SweepError(
+                f"The cluster at {address} wants its token. Put it in ~/.ray/auth_token or RAY_AUTH_TOKEN."
+            ) from error
+        except ConnectionError as error:
+            raise SweepError(
+                f"Cannot join a Ray cluster at {address!r}. Start one, and run the sweep on one of its nodes."
+            ) from error
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _init(address: str, **options: Any) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        # Under `uv run`, the hook would upload the working folder and install it again for each worker.
+        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, _skip_env_hook=True, **options)
+
+
+def _survey() -> Nodes:
+    return Nodes([node["Resources"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]])
+
+
+def _run_trials(dispatcher: Dispatcher, shipment: Any, scratch: str) -> None:
+    with patch("ray.tune.tune.TuneController", _Controller):
+        while True:
+            try:
+                tune.run(
+                    _Worker,
+                    name="sweep",
+                    search_alg=_Blocks(dispatcher, shipment),
+                    callbacks=[_Outcomes(dispatcher)],
+                    num_samples=-1,
+                    reuse_actors=True,
+                    storage_path=scratch,
+                    # Trials write nothing, so they can share the folder that Tune insists on.
+                    trial_dirname_creator=lambda _: "trial",
+                    verbose=0,
+                )
+            except _Stop as stop:
+                if stop.error is None:
+                    return
+                raise stop.error from stop.error.__cause__
+            except RuntimeError as error:
+                # Tune gives up when Ray kills a worker for memory, or a result is lost with its node.
+                if not isinstance(error.__cause__, RayError):
+                    raise
+                dispatcher.all_lost(str(error.__cause__))
+
+
+class _Blocks(Searcher):
+    """The search space: each point is a block."""
+
+    def __init__(self, dispatcher: Dispatcher, shipment: Any) -> None:
+        super().__init__()
+        self._dispatcher, self._shipment = dispatcher, shipment
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        order = self._dispatcher.offer(trial_id)
+        return None if order is None else {"order": order, "shipment": self._shipment}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """Tune requires this, but no result steers the search."""
+
+
+class _Outcomes(tune.Callback):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    def on_trial_start(self, trial: Trial, **_: Any) -> None:
+        self._dispatcher.started(trial.trial_id)
+
+    def on_trial_result(self, trial: Trial, result: dict[str, Any], **_: Any) -> None:
+        self._dispatcher.replied(trial.trial_id, result.pop("reply"))
+
+    def on_trial_error(self, trial: Trial, **_: Any) -> None:
+        self._dispatcher.lost(trial.trial_id, str(trial.get_pickled_error()))
+
+    def on_step_end(self, **_: Any) -> None:
+        try:
+            self._dispatcher.settle()
+        except Exception as error:
+            raise _Stop(error) from None
+        if self._dispatcher.finished:
+            raise _Stop(None)
+
+
+class _Stop(BaseException):
+    """Leaves Tune's loop at once. After an `Exception`, it would wait for the running trials."""
+
+    def __init__(self, error: Exception | None) -> None:
+        self.error = error
+
+
+class _Controller(TuneController):
+    """Tune's loop, for very many short trials."""
+
+    def checkpoint(self, force: bool = False, wait: bool = False) -> None:
+        """A sweep resumes from its results folder, so a snapshot would be wasted."""
+
+    def _maybe_reuse_cached_actor(self, trial: Trial) -> bool:
+        # Tune would move a trial from a starting worker to a free one, and stop the first. With trials
+        # shorter than a start, a node that joins late would then never get work.
+        starting = self._trial_to_actor.get(trial) in self._actor_manager._live_actors_to_ray_actors_resources
+        if starting and trial not in self._resetting_trials:
+            return False
+        return super()._maybe_reuse_cached_actor(trial)
+
+    def on_step_end(self) -> None:
+        super().on_step_end()
+        # Tune keeps every finished trial, and walks through them all at each step.
+        for trial in self._stopped_trials | self._failed_trials:
+            self._trials.remove(trial)
+            self._live_trials.discard(trial)
+        for records in (self._stopped_trials, self._failed_trials, self._trials_to_cache):
+            records.clear()
+
+
+class _Worker(tune.Trainable):
+    """Runs one block in each trial. Tune reuses the process, so the sweep is unpacked once."""
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory([{"CPU": 1, "memory": config["order"].memory}])
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._guard: Guard | None = None
+        shipment: Shipment = ray.get(config["shipment"])
+        try:
+            self._guard = Guard(shipment.unpack())
+        except Exception as error:
+            self._problem = SweepError(f"The node {platform.node()} cannot load the sweep: {error}.")
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        return True
+
+    def step(self) -> dict[str, Any]:
+        order: Order = self.config["order"]
+        reply = self._guard.run(order.block, order.limits) if self._guard else self._problem
+        return {"done": True, "reply": reply}
+
+    def cleanup(self) -> None:
+        if self._guard:
+            self._guard.close()
