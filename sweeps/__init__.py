@@ -13,6 +13,13 @@ _EXPORTS = {
     "SweepError": "sweeps.errors",
     "load": "sweeps.summary",
     "powers_of_two": "sweeps.spec",
+    "read_table": "sweeps.readers",
+    "corn": "sweeps.datasets",
+    "family": "sweeps.datasets",
+    "outer_folds": "sweeps.datasets",
+    "splits": "sweeps.datasets",
+    "synthetic": "sweeps.datasets",
+    "uci": "sweeps.datasets",
 }
 
 __all__ = list(_EXPORTS)

@@ -15,7 +15,8 @@ Streams = Callable[[int], np.random.Generator]
 class Sample:
     """One replication's rows. NaN in `y` marks an unlabelled row.
 
-    Rows that share a value of `groups` stay on one side of every fold.
+    Rows that share a value of `groups` stay on one side of every fold. `n_hidden` counts the source's
+    rows that have a known label which this sample neither shows nor tests on; the resampled t-test needs it.
     """
 
     X: ArrayLike
@@ -23,6 +24,7 @@ class Sample:
     X_test: ArrayLike
     y_test: ArrayLike
     groups: ArrayLike | None = None
+    n_hidden: int = 0
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class DataSetEntry(TypedDict):
     replications: int
     n_labelled: int
     n_unlabelled: int
+    n_hidden: int
     n_test: int
     n_features: int
     hash: str
@@ -67,7 +68,7 @@ class Manifest(TypedDict):
     folds: int
     replications: int
     solver: str | None
-    baseline: str
+    baseline: str | dict[str, str]
     show: list[str]
     published: dict[str, Any] | None
     datasets: dict[str, DataSetEntry]
