@@ -1,0 +1,1 @@
+"""The estimators, and the base classes that they share."""

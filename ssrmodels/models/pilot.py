@@ -1,0 +1,68 @@
+"""Pseudo-labels: a pilot, fitted afresh in every split, fills in the unlabelled rows."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import clone
+
+from ssrmodels.arrays import Floats
+from ssrmodels.labels import fit_on
+from ssrmodels.models.base import Model
+from ssrmodels.models.svr import SVR
+from ssrmodels.search import GridCV, searches_in
+from ssrmodels.splits import Fits, Splits
+
+
+class PilotModel(Model):
+    """A model that trains on the labels and on its `pilot`'s pseudo-labels. List it first among the bases."""
+
+    semi_supervised: ClassVar[bool] = True
+
+    pilot: Any
+    random_state: int | None
+
+    def default_pilot(self) -> Any:
+        """The pilot used when none is given: a cross-validated SVR."""
+        return GridCV(SVR(solver=getattr(self, "solver", "auto")), random_state=self.random_state)
+
+    def helper(self) -> Any:
+        return self.default_pilot() if self.pilot is None else self.pilot
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Fit on the rows of X. NaN in y marks an unlabelled row. `groups` reach the pilot's own folds."""
+        return self._fit(X, y, groups=groups)
+
+    def targets(self, splits: Splits) -> Floats:
+        """Each split's labels, with its own pilot's predictions on the unlabelled rows."""
+        # The pilot is stored beside its labels so that its id stays its own.
+        key = "pilot", id(self.pilot), self.random_state
+        return splits.shared(key, lambda: (self.pilot, _filled(self.helper(), splits)))[1]
+
+    def with_pseudo_labels(self, fits: Fits, splits: Splits) -> Fits:
+        found = {"pseudo_labels_": self.targets(splits)[-1, splits.unlabelled]}
+        return replace(fits, attributes=fits.attributes | found)
+
+
+def _filled(pilot: Any, splits: Splits) -> Floats:
+    filled, unlabelled = splits.y.copy(), splits.unlabelled
+    if not unlabelled.any():
+        return filled
+    pilot = clone(pilot)
+    folds = [(search, search.cv) for search in searches_in(pilot) if isinstance(search.cv, int)]
+    for y, weight in zip(filled, splits.weight, strict=True):
+        known = weight > 0
+        rows = known | unlabelled
+        groups = None if splits.groups is None else splits.groups[rows]
+        # The user chose the folds for all the labels. A split has fewer, so it may fall back on leave-one-out.
+        units = known.sum() if splits.groups is None else len(set(splits.groups[known].tolist()))
+        for search, wanted in folds:
+            search.cv = max(2, min(wanted, int(units)))
+        fresh = pilot if isinstance(pilot, GridCV) else clone(pilot)
+        fit_on(fresh, splits.X[rows], np.where(known, y, np.nan)[rows], groups)
+        y[unlabelled] = np.ravel(fresh.predict(splits.X[unlabelled]))
+    if not np.isfinite(filled).all():
+        raise ValueError(
+            f"The pilot, {type(pilot).__name__}, predicted NaN or infinity for an unlabelled row."
+        )
+    return filled

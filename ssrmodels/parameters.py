@@ -1,0 +1,67 @@
+"""What a model declares about each of its parameters."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter's range, the way it regularises, and its default grid.
+
+    `regularises` is +1 if larger values regularise more, -1 if smaller ones do, and 0 if neither.
+    Values lie above `low` (or at it, if `closed`) and at most at `high`, unless `choices` lists them.
+    A `path` parameter reaches `fit_path` as a column with one value for each cell, so that its cells share work.
+    """
+
+    regularises: int = 0
+    grid: tuple[Any, ...] = ()
+    path: bool = False
+    low: float = 0.0
+    closed: bool = False
+    high: float = math.inf
+    integer: bool = False
+    optional: bool = False
+    choices: tuple[Any, ...] = ()
+
+    def check(self, name: str, value: Any) -> None:
+        if not self._allows(value):
+            shown = value.item() if hasattr(value, "item") and not getattr(value, "ndim", 0) else value
+            raise ValueError(f"{name} must be {self._range()}, not {shown!r}.")
+
+    def _allows(self, value: Any) -> bool:
+        if value is None:
+            return self.optional
+        if self.choices:
+            return isinstance(value, str | Real) and value in self.choices
+        if type(value) is not float or self.integer:
+            if isinstance(value, bool) or not isinstance(value, Integral if self.integer else Real):
+                return False
+        number = float(value)
+        return (number >= self.low if self.closed else number > self.low) and math.inf > number <= self.high
+
+    def _range(self) -> str:
+        if self.choices:
+            return "one of " + ", ".join(map(repr, self.choices))
+        text = f"a {'whole' if self.integer else 'finite'} number {'of at least' if self.closed else 'above'}"
+        return f"{text} {self.low:g}" + (f" and at most {self.high:g}" if self.high < math.inf else "")
+
+
+def powers_of_two(first: int, last: int, step: int = 1) -> tuple[float, ...]:
+    """2^first, 2^(first + step), ..., up to and including 2^last."""
+    return tuple(2.0**power for power in range(first, last + (1 if step > 0 else -1), step))
+
+
+def declared(estimator: Any) -> Mapping[str, Parameter]:
+    """The declarations of an estimator and of those inside it, under their `set_params` names."""
+    found = dict(_own(estimator))
+    for name, value in estimator.get_params(deep=True).items():
+        found.update({f"{name}__{inner}": parameter for inner, parameter in _own(value).items()})
+    return found
+
+
+def _own(estimator: Any) -> Mapping[str, Parameter]:
+    parameters = getattr(type(estimator), "parameters", None)
+    return parameters if isinstance(parameters, Mapping) else {}

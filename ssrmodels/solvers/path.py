@@ -1,0 +1,245 @@
+"""Walk a table of problems, starting each from its neighbour's solution."""
+
+from typing import Any
+
+import numpy as np
+
+from ssrmodels.arrays import Floats
+from ssrmodels.dual import Table
+from ssrmodels.jit import compiled, inner
+from ssrmodels.solvers.active_set import minimise, price
+from ssrmodels.solvers.factor import close_up, remove
+from ssrmodels.solvers.pairs import factor_cost, pair_steps
+from ssrmodels.solvers.state import State, allocate, catch_up, lay_out, note_move, value_of
+
+# The largest violation left, as a share of the targets' spread.
+TOLERANCE = 1e-9
+
+
+def walk(
+    Q: Floats, table: Table, start: Floats | None = None, scale: float = 0.0, rough: float = 0.0
+) -> tuple[Floats, Floats]:
+    """Multipliers of shape (lines, cells, n), and the solver's own (intercept, tube) for each problem.
+
+    Q has shape (1 or lines, n, n). `start` is a feasible point of the first problem. `scale` replaces the
+    targets' spread in the tolerance, and a positive `rough` accepts violations up to that size.
+    Nothing here says that a problem was solved: the optimality check decides that.
+    """
+    lines, cells, n = table.shape
+    lines = max(lines, len(Q))
+    beta, guess = np.empty((lines, cells, n)), np.empty((lines, cells, 2))
+    beta[0, 0] = 0 if start is None else start
+    _walk(Q, *table, scale, rough, *allocate(n), beta, guess)
+    return beta, guess
+
+
+@compiled
+def _walk(
+    Qs: Floats,
+    zs: Floats,
+    lowers: Floats,
+    uppers: Floats,
+    epsilons: Floats,
+    budgets: Floats,
+    balanced: bool,
+    total: float,
+    scale: float,
+    rough: float,
+    numbers_memory: Any,
+    floats: Floats,
+    R: Floats,
+    integers: Any,
+    betas: Floats,
+    guess: Floats,
+) -> None:
+    state = lay_out(numbers_memory, floats, R, integers)
+    numbers, (lines, cells, n) = state.numbers, betas.shape
+    numbers.balanced, numbers.total = balanced, total
+    for i in range(n):
+        state.beta[i] = betas[0, 0, i]
+    cold, by_pairs, centre, spread = True, True, 0.0, 1.0
+    for line in range(lines):
+        Q = Qs[line % len(Qs)]
+        if line < len(Qs):
+            _take_matrix(state, Q)
+        for turn in range(cells):
+            # Every other line runs backwards, so that no problem is far from the one before.
+            cell = cells - 1 - turn if line % 2 else turn
+            lower = lowers[line % lowers.shape[0], cell % lowers.shape[1]]
+            upper = uppers[line % uppers.shape[0], cell % uppers.shape[1]]
+            numbers.epsilon = epsilons[line % epsilons.shape[0], cell % epsilons.shape[1], 0]
+            numbers.budget = budgets[line % budgets.shape[0], cell % budgets.shape[1], 0]
+            numbers.work = 0.0
+            if turn == 0 or zs.shape[1] > 1:
+                centre, spread = _take_targets(
+                    state, zs[line % zs.shape[0], cell % zs.shape[1]], lower, upper
+                )
+            _carry(state, lower, upper, not cold)
+            size = _make_feasible(state)
+            catch_up(state, Q)
+            # Rounding in Qβ puts a floor under the violations that can be told from zero.
+            numbers.tolerance = max(TOLERANCE * (scale if scale > 0 else spread), 1e-16 * numbers.d * size)
+
+            solved = not cold and (numbers.tight or numbers.tube == 0)
+            solved = solved and value_of(price(state)) <= numbers.tolerance
+            if not solved and balanced and by_pairs:
+                solved = pair_steps(state, Q, rough)
+                _forget_factor(state)
+                numbers.tight = _is_spent(state)
+                by_pairs = solved
+            if not solved:
+                numbers.work = 0.0
+                if not numbers.tight:
+                    numbers.tube = 0.0
+                solved = minimise(state, Q, _free_the_rest(state))
+                by_pairs = numbers.work > 4 * factor_cost(numbers.size) + 4 * n * (40 + 0.5 * n)
+            for i in range(n):
+                betas[line, cell, i] = state.beta[i]
+            guess[line, cell, 0], guess[line, cell, 1] = numbers.b + centre, numbers.tube
+            cold = not solved
+            if cold:
+                for i in range(n):
+                    state.beta[i] = 0.0
+                numbers.b = numbers.tube = 0.0
+                _take_matrix(state, Q)
+
+
+@inner
+def _take_matrix(state: State, Q: Floats) -> None:
+    numbers = state.numbers
+    numbers.stale, largest = 0, 0.0
+    for i in range(len(Q)):
+        largest = max(largest, Q[i, i])
+        state.diagonal[i], state.counted[i], state.product[i] = Q[i, i], 0.0, 0.0
+        note_move(state, i)
+    numbers.d = largest if largest > 0 else 1.0
+    numbers.ridge = 1e-12 * numbers.d
+    # Adding 11' changes nothing where Σβ is fixed, and keeps the equality's multiplier well determined.
+    numbers.shift = numbers.d if numbers.balanced else 0.0
+    _forget_factor(state)
+
+
+@inner
+def _take_targets(state: State, z: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
+    """Store the targets, centred if an intercept absorbs that. Return their centre and their spread."""
+    count, mean, squares = 1e-300, 0.0, 0.0
+    for i in range(len(z)):
+        count += 1.0 if upper[i] > lower[i] else 0.0
+        mean += z[i] if upper[i] > lower[i] else 0.0
+    mean /= count
+    centre = mean if state.numbers.balanced else 0.0
+    for i in range(len(z)):
+        state.z[i] = z[i] - centre
+        squares += (z[i] - mean) ** 2 if upper[i] > lower[i] else 0.0
+    return centre, max(np.sqrt(squares / count), 1e-6 * abs(mean), 1e-290)
+
+
+@inner
+def _forget_factor(state: State) -> None:
+    state.numbers.size = 0
+    for i in range(len(state.sign)):
+        state.sign[i] = 0.0
+
+
+@inner
+def _carry(state: State, lower: Floats, upper: Floats, follow: bool) -> None:
+    """Move β into new bounds. Rows at a cap follow it, and the rest scale as most of those do."""
+    numbers, beta = state.numbers, state.beta
+    ratio, votes, capped, inside = 1.0, 0, 0, 0
+    for i in range(len(beta)):
+        value = beta[i]
+        at_cap = (value != 0) & ((value == state.upper[i]) | (value == state.lower[i]))
+        capped += at_cap
+        inside += (value != 0) & ~at_cap
+        state.step[i] = (upper[i] if value > 0 else lower[i]) / value if at_cap else 0.0
+    # Pair steps do better from an unscaled start when few rows are at a cap.
+    follow = follow and (numbers.size > 0 or 4 * capped > inside)
+    if follow and capped:
+        for i in range(len(beta)):  # Boyer and Moore's majority vote
+            own = state.step[i]
+            ratio = own if (votes == 0) & (own > 0) else ratio
+            votes += (own > 0) * (1 if own == ratio else -1)
+    for i in range(len(beta)):
+        value = beta[i]
+        wanted = (upper[i] if value > 0 else lower[i]) if follow & (state.step[i] > 0) else ratio * value
+        beta[i] = min(max(wanted, lower[i]), upper[i])
+        state.counted[i] *= ratio
+        state.product[i] *= ratio
+        state.lower[i], state.upper[i] = lower[i], upper[i]
+    for k in range(numbers.size):
+        row = state.rows[k]
+        if (upper[row] if state.sign[row] > 0 else lower[row]) == 0:
+            state.sign[row] = 0.0
+            remove(state.R, state.rows, numbers.size, k, state.sides)
+    numbers.size = close_up(state.R, state.rows, numbers.size, state.sides, state.keys)
+
+
+@inner
+def _make_feasible(state: State) -> float:
+    """Shrink multipliers towards zero until both sum constraints hold. Return the caps' total in use."""
+    numbers, beta = state.numbers, state.beta
+    net, used = 0.0, 0.0
+    for i in range(len(beta)):
+        net += beta[i]
+        used += abs(beta[i])
+    over, uneven = max(used - numbers.budget, 0.0), net - numbers.total if numbers.balanced else 0.0
+    over = max(over, abs(uneven))
+    if over > 1e-14 * used:
+        lean = uneven if numbers.balanced else over * net / used
+        for side in (1.0, -1.0):
+            _shrink(state, side, (over + side * lean) / 2, 1e-15 * used)
+    numbers.stale = 0
+    for i in range(len(beta)):
+        state.moved[numbers.stale] = i
+        numbers.stale += beta[i] != state.counted[i]
+    numbers.tight = _is_spent(state)
+    return used
+
+
+@inner
+def _shrink(state: State, side: float, excess: float, noise: float) -> None:
+    """Take `excess` from the rows of one sign: the free rows first, then those nearest to release."""
+    beta = state.beta
+    if excess <= noise:
+        return
+    held = 0.0
+    for i in range(len(beta)):
+        held += abs(beta[i]) if (side * beta[i] > 0) & (state.lower[i] < beta[i] < state.upper[i]) else 0.0
+    if held > 0:
+        kept = max(1 - excess / held, 0.0)
+        for i in range(len(beta)):
+            beta[i] *= kept if (side * beta[i] > 0) & (state.lower[i] < beta[i] < state.upper[i]) else 1.0
+        excess -= held
+    while excess > noise:
+        nearest, least = -1, np.inf
+        for i in range(len(beta)):
+            pull = side * (state.z[i] - state.product[i]) if side * beta[i] > 0 else np.inf
+            if pull < least:
+                nearest, least = i, pull
+        if nearest < 0:
+            return
+        taken = min(excess, abs(beta[nearest]))
+        beta[nearest] -= side * taken
+        excess -= taken
+
+
+@inner
+def _is_spent(state: State) -> bool:
+    if state.numbers.budget == np.inf:
+        return False
+    used = 0.0
+    for i in range(len(state.beta)):
+        used += abs(state.beta[i])
+    return used >= state.numbers.budget * (1 - 1e-12)
+
+
+@inner
+def _free_the_rest(state: State) -> int:
+    """List, after the factor's rows, those that lie between their bounds but are not yet in it."""
+    beta, count = state.beta, 0
+    for i in range(len(beta)):
+        if (state.sign[i] == 0) & (beta[i] != 0) & (state.lower[i] < beta[i] < state.upper[i]):
+            state.sign[i] = 1.0 if beta[i] > 0 else -1.0
+            state.rows[state.numbers.size + count] = i
+            count += 1
+    return count
