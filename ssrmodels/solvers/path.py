@@ -107,7 +107,7 @@ def _walk(
 @inner
 def _take_matrix(state: State, Q: Floats) -> None:
     numbers = state.numbers
-    numbers.stale, largest = 0, 0.0
+    numbers.stale, numbers.drift, largest = 0, 0.0, 0.0
     for i in range(len(Q)):
         largest = max(largest, Q[i, i])
         state.diagonal[i], state.counted[i], state.product[i] = Q[i, i], 0.0, 0.0
@@ -159,12 +159,15 @@ def _carry(state: State, lower: Floats, upper: Floats, follow: bool) -> None:
             own = state.step[i]
             ratio = own if (votes == 0) & (own > 0) else ratio
             votes += (own > 0) * (1 if own == ratio else -1)
+    # Scaling Qβ also scales its rounding error, so now and then it is computed afresh.
+    kept = ratio if ratio * numbers.drift < numbers.tolerance else 0.0
+    numbers.drift *= kept
     for i in range(len(beta)):
         value = beta[i]
         wanted = (upper[i] if value > 0 else lower[i]) if follow & (state.step[i] > 0) else ratio * value
         beta[i] = min(max(wanted, lower[i]), upper[i])
-        state.counted[i] *= ratio
-        state.product[i] *= ratio
+        state.counted[i] *= kept
+        state.product[i] *= kept
         state.lower[i], state.upper[i] = lower[i], upper[i]
     for k in range(numbers.size):
         row = state.rows[k]

@@ -11,7 +11,7 @@ from ssrmodels.jit import inner
 _NUMBERS = np.dtype(
     [
         (name, np.float64)
-        for name in ("epsilon", "budget", "total", "b", "tube", "tolerance", "d", "ridge", "shift", "work")
+        for name in ("epsilon", "budget", "total", "b", "tube", "tolerance", "d", "ridge", "shift", "work", "drift")
     ]
     + [(name, np.intp) for name in ("size", "stale", "balanced", "tight", "factored")]
 )
@@ -24,6 +24,7 @@ class State(NamedTuple):
     """Each β_i is pinned at a cap or at zero (`sign` 0), or free with a known sign.
 
     `product` is Q times `counted`, which lags behind `beta` on the first `stale` rows of `moved`.
+    `drift` estimates its rounding error.
     `sides` holds the free rows' residuals, ones and signs, each multiplied by the inverse of R'.
     """
 
@@ -95,6 +96,7 @@ def catch_up(state: State, Q: Floats) -> None:
         if beta[row] != counted[row]:
             moved[count], change[count] = row, beta[row] - counted[row]
             counted[row] = beta[row]
+            state.numbers.drift += 1e-16 * state.numbers.d * abs(change[count])
             count += 1
     state.numbers.stale = 0
     state.numbers.work += 0.12 * count * len(beta)
