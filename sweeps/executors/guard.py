@@ -50,7 +50,7 @@ class Guard:
         import ssrmodels
 
         # Before any fork: compiling must not count against a timeout, or be repeated by each child.
-        getattr(ssrmodels, "warm_up", int)()
+        ssrmodels.warm_up()
         self._work = work
         self._child: psutil.Process | None = None
 

@@ -9,6 +9,7 @@ import os
 import platform
 import re
 import secrets
+import socket
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,7 +18,7 @@ from unittest.mock import patch
 
 import ray
 from ray import tune
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader
 from ray.exceptions import AuthenticationError, RayError
@@ -84,7 +85,7 @@ def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
     import ssrmodels
 
     # Otherwise every worker would compile the solvers.
-    getattr(ssrmodels, "warm_up", int)()
+    ssrmodels.warm_up()
     store = data_bytes + 2**26 * (cpus + 2)
     memory = max(allotment.memory() - store, 2**28)
     for name in ("RAY_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_GCS_SERVER_PORT", "RAY_JOB_CONFIG_JSON_ENV_VAR"):
@@ -96,6 +97,7 @@ def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
     AuthenticationTokenLoader.instance().reset_cache()
     with (
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        _without_agents(),
         patch.multiple(
             Node,
             # The dashboard queries cloud metadata addresses, even when switched off.
@@ -119,6 +121,9 @@ def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
                         "enable_metrics_collection": False,
                         "task_events_report_interval_ms": 0,
                         "preload_python_modules": [__name__],
+                        # The raylet's first try at its own object store comes too soon, and costs a second.
+                        "raylet_client_connect_timeout_milliseconds": 20,
+                        "raylet_client_num_connect_attempts": 3000,
                     },
                 )
             yield
@@ -129,6 +134,28 @@ def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
                 # Ray forgets its processes if it is interrupted while starting.
                 session.kill_started_in(scratch)
                 AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def _without_agents() -> Iterator[None]:
+    """Spare a local Ray its dashboard and runtime-environment agents: a third of its start, and unused.
+
+    The raylet insists on a command and ports for each. The command waits on the raylet's pipe, and so ends
+    with it. The port is one that we hold and never answer.
+    """
+    start = services.start_ray_process
+
+    def start_idle(command: list[str], kind: str, **options: Any) -> Any:
+        if kind == ray_constants.PROCESS_TYPE_RAYLET:
+            # Of two values for a flag, the later holds.
+            command += [f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")]
+            ports = ("metrics_agent", "metrics_export", "runtime_env_agent", "dashboard_agent_listen")
+            command += [f"--{name}_port={held.getsockname()[1]}" for name in ports]
+        return start(command, kind, **options)
+
+    with socket.socket() as held, patch.object(services, "start_ray_process", start_idle):
+        held.bind(("127.0.0.1", 0))
+        yield
 
 
 @contextmanager
