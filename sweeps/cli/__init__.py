@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sweeps.cli import sweep
+from sweeps.cli import summarise, sweep
 
 app = typer.Typer(
     help="Hyperparameter sweeps for semi-supervised and twin support vector regression.",
@@ -18,6 +18,9 @@ app.command()(sweep.run)
 app.command("list")(sweep.list_studies)
 app.command()(sweep.status)
 app.command()(sweep.replay)
+app.command()(summarise.table)
+app.command()(summarise.report)
+app.command()(summarise.query)
 
 
 def main() -> None:

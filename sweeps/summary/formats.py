@@ -40,7 +40,7 @@ def text(layout: Layout, width: int = 110, styled: bool = False) -> str:
                 lines.append(one_line(row.group))
             lines.append(line(panel, row.entries, shape))
     notes = one_line(" ".join(layout.notes)).replace("Bold marks", "* marks")
-    return "\n".join([*lines, "", *textwrap.wrap(notes, width, break_on_hyphens=False)]).rstrip()
+    return "\n".join([*lines, "", *textwrap.wrap(notes, width, break_on_hyphens=False)]).strip("\n")
 
 
 def markdown(layout: Layout) -> str:

@@ -61,6 +61,13 @@ def paired(a: ArrayLike, b: ArrayLike, overlap: float = 0.0, alpha: float = ALPH
     return Paired(mean, sd, se, mean - half, mean + half, p, n, *counts)
 
 
+def mean_and_error(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each column's mean and its standard error, leaving out NaN. They need one value, and two."""
+    n = np.isfinite(values).sum(axis=0)
+    mean = np.nansum(values, axis=0) / np.where(n > 0, n, np.nan)
+    return mean, np.sqrt(np.nansum((values - mean) ** 2, axis=0) / np.where(n > 1, n * (n - 1), np.nan))
+
+
 def holm(p: ArrayLike) -> NDArray[np.float64]:
     """Holm's adjusted p-values. A NaN stays NaN, and does not count as a test."""
     values = np.asarray(p, dtype=float)

@@ -1,5 +1,6 @@
 """The table that users get: unrounded figures, and their printed forms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -20,6 +21,11 @@ class Table:
 
     frame: pd.DataFrame
     layouts: tuple[Layout, ...]
+
+    @classmethod
+    def joined(cls, tables: Sequence["Table"]) -> "Table":
+        frame = pd.concat((table.frame for table in tables), ignore_index=True)
+        return cls(frame, tuple(layout for table in tables for layout in table.layouts))
 
     def to_frame(self) -> pd.DataFrame:
         return self.frame.copy()

@@ -1,0 +1,98 @@
+"""What tuning costs: the selected cell against the one cell that was best on the other replications."""
+
+import pandas as pd
+
+from sweeps.errors import SweepError
+from sweeps.summary.comparisons import interval_texts, named_test
+from sweeps.summary.digits import fixed, shared_places
+from sweeps.summary.layout import Entry, Layout, Row, number
+from sweeps.summary.scores import scores
+from sweeps.summary.source import Source
+from sweeps.summary.sql import complete_cells, connect, identifier
+from sweeps.summary.statistics import paired
+from sweeps.summary.table import Table
+
+_COLUMNS = ["metric", "dataset", "method", "tuned", "fixed", "difference", "lower", "upper", "difference_se"]
+
+
+def can_measure_gap(source: Source, metric: str) -> bool:
+    return source.lower_is_better(metric) is not None and metric in source.store.schema("cells").names
+
+
+def fixed_cell_values(source: Source, metric: str) -> pd.DataFrame:
+    """For each replication, the `value` of the cell with the best mean over all the others.
+
+    Leaving a replication out lowers a cell's total by between its least and its greatest loss. So one pass
+    over the cells finds the few that could ever win, and the second pass reads only those.
+    """
+    sign = 1 if source.lower_is_better(metric) else -1
+    with connect(source, ("cells", "selected")) as connection:
+        connection.execute(
+            f"""
+            CREATE VIEW losses AS SELECT dataset, method, replication, point, {sign} * {identifier(metric)} AS loss
+            FROM {complete_cells(source)} WHERE isfinite(loss);
+
+            CREATE TABLE totals AS
+            SELECT dataset, method, point, count(*) AS n, sum(loss) AS total, min(loss) AS low, max(loss) AS high
+            FROM losses GROUP BY ALL HAVING n > 1;
+
+            CREATE TABLE candidates AS SELECT dataset, method, point, total
+            FROM totals JOIN (
+                SELECT dataset, method, max(n) AS n, arg_min(total - low, (-n, total - low)) AS bar
+                FROM totals GROUP BY ALL
+            ) USING (dataset, method, n)
+            WHERE total - high <= bar + 1e-6 * abs(bar)
+            """
+        )
+        # Single precision keeps the order in which threads summed from deciding between equal cells.
+        return connection.sql(
+            f"""
+            SELECT dataset, method, replication, {sign} * arg_min(loss, ((total - loss)::FLOAT, point)) AS value
+            FROM losses JOIN candidates USING (dataset, method, point) GROUP BY ALL
+            """
+        ).df()
+
+
+def gap_table(source: Source, metric: str | None) -> Table:
+    values = scores(source, metric)
+    if not can_measure_gap(source, values.metric):
+        raise SweepError(
+            f"The gap needs a ranked metric that every cell stores, such as mse, not {values.metric}."
+        )
+    groups = dict(iter(fixed_cell_values(source, values.metric).groupby(["dataset", "method"])))
+    records = []
+    for sheet in values.sheets:
+        for i, method in enumerate(values.methods):
+            if source.axes(method) and (found := groups.get((sheet.dataset, method))) is not None:
+                both = found.assign(tuned=sheet.values[found["replication"], i]).dropna()
+                name, overlap = named_test(sheet)
+                gap = paired(both["tuned"], both["value"], overlap)
+                figures = (
+                    both["tuned"].mean(),
+                    both["value"].mean(),
+                    gap.difference,
+                    gap.lower,
+                    gap.upper,
+                    gap.se,
+                )
+                records.append((values.metric, sheet.dataset, method, *figures, gap.pairs, name))
+    frame = pd.DataFrame(records, columns=[*_COLUMNS, "pairs", "test"])
+    rows = []
+    for dataset, part in frame.groupby("dataset", sort=False):
+        own = part.to_dict("records")
+        places = shared_places(part["difference_se"], part["difference"])
+        for row, texts, decimals in zip(own, interval_texts(own), places, strict=True):
+            decimals = decimals if row["difference_se"] > 0 else shared_places([0], [row["tuned"]])[0]
+            shown = fixed(row["tuned"], decimals), fixed(row["fixed"], decimals), *texts, str(row["pairs"])
+            rows.append(Row((Entry(row["method"]), *map(number, shown)), dataset))
+    notes = ["It takes a grid and two replications."]
+    if rows:
+        notes = [
+            "The fixed cell has the best test mean over the other replications, which no user could know.",
+            f"Test: {', or the '.join(frame['test'].unique())}, taking those cells as given.",
+        ]
+    if rows and any(sheet.design != "simulation" for sheet in values.sheets):
+        notes.append("Where replications share test rows, that flatters the fixed cell.")
+    title = f"{values.label}: the tuned cell against the best fixed cell{source.marks}"
+    header = "Method", "Tuned", "Fixed", "Gap", "95% interval", "Pairs"
+    return Table(frame, (Layout(title, header, tuple(rows), tuple(notes)),))

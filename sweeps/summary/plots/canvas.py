@@ -1,0 +1,184 @@
+"""The look that all plots share: page widths, small type, colours that survive colour blindness and print."""
+
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from functools import wraps
+from io import BytesIO
+from itertools import cycle
+from typing import Any, ParamSpec
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib import ticker
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+
+from sweeps.errors import SweepError
+from sweeps.summary.layout import one_line
+
+PAGE_INCHES = 6.5
+MOST_PANELS = 48
+INK, GREY, BLUE, ORANGE = "#222222", "#8a8a8a", "#0072b2", "#d55e00"
+_COLOURS = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#7f3c8d"]
+
+_STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.labelsize": 8,
+    "figure.labelsize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.formatter.useoffset": False,
+    "axes.formatter.limits": (-4, 5),
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 3.5,
+    "text.usetex": False,
+    "text.parse_math": True,
+    "savefig.dpi": 300,
+    # Publishers refuse Matplotlib's default Type 3 fonts.
+    "pdf.fonttype": 42,
+    "ps.fonttype": 42,
+    "svg.hashsalt": "sweeps",
+}
+
+P = ParamSpec("P")
+
+
+class NothingToPlotError(SweepError):
+    """No panel would have anything in it."""
+
+
+class Plot(Figure):
+    """A Matplotlib figure that needs no pyplot, and keeps its style when saved. `caption` describes it."""
+
+    caption = ""
+
+    def savefig(self, *args: Any, **options: Any) -> None:
+        with mpl.rc_context(_STYLE):
+            super().savefig(*args, **options)
+
+    def _repr_png_(self) -> bytes:
+        image = BytesIO()
+        self.savefig(image, format="png", dpi=130)
+        return image.getvalue()
+
+
+def styled(draw: Callable[P, Plot]) -> Callable[P, Plot]:
+    @wraps(draw)
+    def wrapped(*args: P.args, **options: P.kwargs) -> Plot:
+        with mpl.rc_context(_STYLE):
+            return draw(*args, **options)
+
+    return wrapped
+
+
+def plain(text: str, width: int | None = None) -> str:
+    """Users' text, wrapped if asked, with no dollar sign left to start Matplotlib's mathematics."""
+    line = one_line(text)
+    return (textwrap.fill(line, width, break_on_hyphens=False) if width else line).replace("$", r"\$")
+
+
+def panels(
+    titles: Sequence[str], height: float, columns: int = 4, margin: float = 0.5, **sharing: bool
+) -> tuple[Plot, list[Axes]]:
+    """A titled panel for each title, `height` inches tall, in rows that are as even as can be."""
+    if not titles:
+        raise NothingToPlotError("There is nothing to plot: no replication has finished with such a result.")
+    if len(titles) > MOST_PANELS:
+        raise SweepError(f"{len(titles)} panels are too many to read. Choose some with results.subset(...).")
+    rows = math.ceil(len(titles) / columns)
+    columns = math.ceil(len(titles) / rows)
+    width = PAGE_INCHES if columns > 1 else 4.2
+    figure = Plot(figsize=(width, rows * (height + 0.45) + margin), layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)  # type: ignore[call-overload]
+    for axes, title in zip(grid, titles, strict=False):
+        # A fixed height spares Matplotlib from measuring every panel to place its title.
+        axes.set_title(plain(title, int(78 / columns)), y=1, pad=4)
+    for index in range(len(titles), len(grid)):
+        grid[index].remove()
+        grid[index - columns].tick_params(labelbottom=True)
+    return figure, grid[: len(titles)]
+
+
+def finish(figure: Plot, caption: str, marks: str, x: str = "", y: str = "") -> Plot:
+    """Label the figure. `marks` are drawn in it, since a saved plot travels without its caption."""
+    figure.caption = caption + marks
+    if x:
+        figure.supxlabel(plain(x, int(15 * figure.get_figwidth())))
+    if y:
+        figure.supylabel(plain(y))
+    if marks:
+        figure.text(1, 0, marks.strip(" []"), ha="right", va="bottom", color=ORANGE, size=7)
+    return figure
+
+
+def legend(figure: Plot, entries: Sequence[tuple[Artist | tuple, str]]) -> None:
+    handles, labels = zip(*entries, strict=True)
+    fitting = max(1, int(16 * figure.get_figwidth() / (max(map(len, labels)) + 7)))
+    rows = math.ceil(len(entries) / fitting)
+    figure.set_figheight(figure.get_figheight() + 0.16 * rows + 0.08)
+    columns = math.ceil(len(entries) / rows)
+    figure.legend(handles, map(plain, labels), loc="outside upper center", ncols=columns, columnspacing=1.4)
+
+
+def looks(methods: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each method's colour, marker and line. The cycles' lengths differ, so that no two methods match."""
+    cycles = zip(methods, cycle(_COLOURS), cycle("osD^vPX"), strict=False)
+    return {
+        method: {"color": colour, "marker": marker, "linestyle": ("-", "--", ":")[i // len(_COLOURS) % 3]}
+        for i, (method, colour, marker) in enumerate(cycles)
+    }
+
+
+def spans_decades(values: np.ndarray, ratio: float = 30) -> bool:
+    known = values[np.isfinite(values)]
+    return bool(known.size and known.min() > 0 and known.max() > ratio * known.min())
+
+
+def number_ticks(axis: Axis, logarithmic: bool = False, most: int = 4) -> None:
+    """Few ticks, each with its whole number, so that narrow panels need no offset or exponent apart."""
+    if logarithmic:
+        low, high = sorted(axis.get_view_interval())
+        steps = (
+            (1, 2, 5) if high < low * 10 ** (most / 3) else (1, 3) if high < low * 10 ** (most / 2) else (1,)
+        )
+        axis.set_major_locator(ticker.LogLocator(subs=steps, numticks=most + 1 if len(steps) == 1 else 99))
+        axis.set_minor_locator(ticker.NullLocator())
+    else:
+        axis.set_major_locator(ticker.MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:.6g}".replace("-", "−")))
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Names down the left edge of the first panel in each row. Ticks elsewhere would only cost time."""
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    first = axes.get_subplotspec().is_first_col()  # type: ignore[union-attr]
+    axes.set_yticks(range(len(names)) if first else [], [plain(name) for name in names] if first else [])
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    if len(names) > 4:
+        stripes = [(0, row - 0.5, 1, 1) for row in range(0, len(names), 2)]
+        boxes = [[(x, y), (x + w, y), (x + w, y + h), (x, y + h)] for x, y, w, h in stripes]
+        shade = PolyCollection(boxes, facecolor="#f3f3f3", zorder=0, transform=axes.get_yaxis_transform())
+        axes.add_collection(shade, autolim=False)
+
+
+def setting_label(text: str) -> str:
+    """A grid value as a tick's label, with 2^-7 raised."""
+    base, _, exponent = text.partition("^")
+    if base == "2" and exponent.lstrip("-").isdigit():
+        return "2" + exponent.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return plain(textwrap.shorten(text, 24, placeholder="…") if " " in text else text[:24])

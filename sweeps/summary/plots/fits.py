@@ -1,0 +1,123 @@
+"""Replication 0's fitted functions and tubes, over the rows that they were fitted to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+
+from sweeps.errors import SweepError
+from sweeps.summary.digits import significant
+from sweeps.summary.names import listing
+from sweeps.summary.plots import canvas
+from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
+from sweeps.summary.source import Source
+from sweeps.summary.sql import connect
+
+_MOST_POINTS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A selected cell's predictions on the test rows. Bounds are None for a model without any."""
+
+    dataset: str
+    method: str
+    y_test: np.ndarray
+    prediction: np.ndarray
+    lower: np.ndarray | None
+    upper: np.ndarray | None
+
+
+def first_fits(source: Source) -> list[Fit]:
+    if source.rule:
+        raise SweepError(
+            f"The {source.rule} picks cells whose predictions are not stored. Plot the usual choice."
+        )
+    with connect(source, ("predictions", "selected")) as connection:
+        found = connection.sql(
+            """
+            SELECT dataset, method, y_test, prediction, lower, upper
+            FROM (FROM predictions WHERE replication = 0) SEMI JOIN (FROM selected WHERE status = 'ok')
+            USING (dataset, method, replication, point)
+            """
+        ).to_arrow_table()
+    fits = [Fit(*row) for row in zip(*(column.to_numpy() for column in found.columns), strict=True)]
+    return sorted(
+        fits, key=lambda fit: (source.datasets.index(fit.dataset), source.methods.index(fit.method))
+    )
+
+
+def has_one_feature(source: Source, dataset: str) -> bool:
+    return source.manifest["datasets"][dataset]["n_features"] == 1
+
+
+def by_method(source: Source, fits: Sequence[Fit]) -> Plot:
+    """`fits` are of one data set."""
+    subject = f"The selected fits on {listing(list({fit.dataset for fit in fits}))}"
+    return _functions(source, fits, [fit.method for fit in fits], subject)
+
+
+def tubes(source: Source, fits: Sequence[Fit]) -> Plot:
+    """`fits` are of one method, and have bounds."""
+    widths = (float(np.mean(np.subtract(fit.upper, fit.lower))) for fit in fits)  # type: ignore[arg-type]
+    titles = [f"{fit.dataset}: width {significant(w, 2)}" for fit, w in zip(fits, widths, strict=True)]
+    return _functions(source, fits, titles, f"The tube of {fits[0].method}, and its mean width")
+
+
+@canvas.styled
+def _functions(source: Source, fits: Sequence[Fit], titles: Sequence[str], subject: str) -> Plot:
+    """Curves over the one feature, or with more features, predictions against test targets."""
+    curves = all(has_one_feature(source, fit.dataset) for fit in fits)
+    columns = 2 if len(fits) == 4 else 3 if len(fits) <= 9 else 4
+    related = len({source.manifest["datasets"][fit.dataset]["family"] or fit.dataset for fit in fits}) == 1
+    height = 1.9 if min(columns, len(fits)) <= 2 else 1.4
+    figure, grid = canvas.panels(titles, height, columns, sharex=related, sharey=related)
+    entries: dict[str, Artist] = {}
+    for axes, fit in zip(grid, fits, strict=True):
+        entries |= _curve(axes, fit, source.store.inputs(fit.dataset)) if curves else _scatter(axes, fit)
+        canvas.number_ticks(axes.xaxis)
+        canvas.number_ticks(axes.yaxis, most=5)
+    canvas.legend(figure, [(artist, name) for name, artist in entries.items()])
+    x, y = ("x", "y") if curves else ("Test target", "Prediction")
+    return canvas.finish(figure, f"{subject}, in the first replication.", source.marks, x=x, y=y)
+
+
+def _curve(axes: Axes, fit: Fit, inputs: dict[str, list]) -> dict[str, Artist]:
+    x, y, x_test = (np.array(inputs[name], float).ravel() for name in ("X", "y", "X_test"))
+    order = _thinned(np.argsort(x_test))
+    at, truth = x_test[order], fit.y_test[order]
+    labelled, unlabelled = _thinned(np.flatnonzero(~np.isnan(y))), _thinned(np.flatnonzero(np.isnan(y)))
+    drawn: dict[str, Artist] = {}
+    look = {"marker": "*", "ms": 5, "color": INK} if len(labelled) <= 60 else {"marker": ".", "color": GREY}
+    (drawn["labelled"],) = axes.plot(x[labelled], y[labelled], linestyle="", mew=0, **look)
+    if len(unlabelled):
+        # Their targets are unknown, to the store as to the model, so they sit on the axis.
+        (drawn["unlabelled (x only)"],) = axes.plot(
+            x[unlabelled], np.full(len(unlabelled), 0.025), "o", ms=2.5, mfc="none", mec=GREY, mew=0.5,
+            transform=axes.get_xaxis_transform(),
+        )  # fmt: skip
+        axes.margins(y=0.1)
+    # Sorted by x, noisy targets turn at two points in three, and a function's values at hardly any.
+    steps = np.sign(np.diff(truth))
+    if len(truth) >= 20 and np.mean(steps[1:] * steps[:-1] < 0) < 0.2:
+        (drawn["true function"],) = axes.plot(at, truth, color=INK, linewidth=0.9)
+    else:
+        (drawn["test rows"],) = axes.plot(at, truth, "+", color="#009e73", markersize=3, mew=0.5)
+    (drawn["fitted"],) = axes.plot(at, fit.prediction[order], "--", color=ORANGE, linewidth=1.3)
+    if fit.lower is not None and fit.upper is not None:
+        drawn["tube"] = axes.fill_between(at, fit.lower[order], fit.upper[order], color=BLUE, alpha=0.2, lw=0)
+    return drawn
+
+
+def _scatter(axes: Axes, fit: Fit) -> dict[str, Artist]:
+    rows = _thinned(np.argsort(fit.y_test))
+    ends = fit.y_test[rows[[0, -1]]]
+    (points,) = axes.plot(fit.y_test[rows], fit.prediction[rows], ".", color=BLUE, mew=0, ms=4.5, alpha=0.7)
+    return {"test rows": points, "perfect prediction": axes.plot(ends, ends, color=INK, linewidth=0.7)[0]}
+
+
+def _thinned(rows: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows, when there are more than a panel can show."""
+    return rows[np.linspace(0, len(rows) - 1, min(len(rows), _MOST_POINTS)).round().astype(int)]

@@ -1,0 +1,86 @@
+"""A paper's figures beside ours."""
+
+import math
+
+import numpy as np
+import pandas as pd
+
+from sweeps.summary.comparisons import describe_tests, interval_texts
+from sweeps.summary.digits import MISSING, fixed
+from sweeps.summary.layout import Entry, Layout, Row, number
+from sweeps.summary.means import SPREADS, mean_entries
+from sweeps.summary.scores import Scores
+from sweeps.summary.source import Source
+
+NOT_REPRODUCED = "not reproduced under our reading"
+
+
+def with_published(source: Source, scores: Scores, frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame`, with the published figures for its rows if the sweep names any."""
+    figures = (source.manifest["published"] or {}).get(scores.metric, {})
+
+    def lookup(column: str) -> np.ndarray:
+        keys = zip(frame["dataset"], frame[column], strict=True)
+        return np.array([figures.get(name, {}).get(method, (None, None)) for name, method in keys], float)
+
+    own = lookup("method")
+    if np.isnan(own).all():
+        return frame
+    frame = frame.assign(published=own[:, 0], published_bracket=own[:, 1])
+    if "baseline" in frame:
+        difference = own[:, 0] - lookup("baseline")[:, 0]
+        outside = (difference < frame["lower"]) | (difference > frame["upper"])
+        excluded = outside.astype("boolean").mask(np.isnan(difference) | frame["lower"].isna())
+        frame = frame.assign(published_difference=difference, excludes_published=excluded)
+    return frame
+
+
+def published_places(frame: pd.DataFrame) -> int:
+    """The decimals that the paper printed. A float forgets trailing zeros, so the longest figure decides."""
+    figures = frame[["published", "published_bracket"]].stack().dropna()
+    return max(len(np.format_float_positional(x, 8, fractional=False).partition(".")[2]) for x in figures)
+
+
+def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:
+    places = published_places(frame)
+    compared = "published_difference" in frame and frame["published_difference"].notna().any()
+    rows = []
+    for dataset, part in frame.groupby("dataset", sort=False):
+        records = part.to_dict("records")
+        for row, ours in zip(records, mean_entries(records, spread), strict=True):
+            if math.isnan(row["published"]):
+                continue
+            bracket = (
+                ""
+                if math.isnan(row["published_bracket"])
+                else f" ({fixed(row['published_bracket'], places)})"
+            )
+            entries = [
+                Entry(row["method"]),
+                number(ours.text),
+                number(fixed(row["published"], places) + bracket),
+            ]
+            if compared and math.isnan(row["published_difference"]):
+                entries += [Entry("")] * 3
+            elif compared:
+                excluded = row["excludes_published"]
+                entries += [
+                    number(interval_texts([row])[0][1]),
+                    number(fixed(row["published_difference"], places, signed=True)),
+                    Entry(MISSING if pd.isna(excluded) else "yes" if excluded else "no"),
+                ]
+            rows.append(Row(tuple(entries), dataset))
+    header: tuple[str, ...] = ("Method", "Ours", "Published")
+    notes = [f"In brackets: our {SPREADS[spread]}, and whatever the paper printed there."]
+    if compared:
+        header += ("Our difference", "Published diff.", "Excluded")
+        tested = frame.dropna(subset="published_difference")
+        baselines = " or ".join(tested["baseline"].unique())
+        notes += [f"Our difference from {baselines} is a 95% interval.", describe_tests(scores, tested)[0]]
+        if tested["excludes_published"].any():
+            notes.append(
+                f"Where it excludes the published difference, that is {NOT_REPRODUCED} of the paper."
+            )
+    return Layout(
+        f"{scores.label} beside the published figures{scores.marks}", header, tuple(rows), tuple(notes)
+    )

@@ -1,0 +1,99 @@
+"""One self-contained HTML page: findings, tables, plots, failures, and how the run was made."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+from importlib.resources import files
+from io import BytesIO
+
+from jinja2 import Environment, StrictUndefined
+
+from sweeps.summary import findings, formats, provenance, ranking, tables, tuning
+from sweeps.summary.comparisons import comparison_layout
+from sweeps.summary.failures import failure_table
+from sweeps.summary.gap import can_measure_gap, gap_table
+from sweeps.summary.latex import latex
+from sweeps.summary.layout import Layout
+from sweeps.summary.plots.canvas import Plot
+from sweeps.summary.plots.gallery import gallery
+from sweeps.summary.source import UNIT, Baseline, Source
+
+_FINDINGS = "findings.json"
+_FOLD_ROWS = 60
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A table's HTML, with its source for a paper. A long one starts folded."""
+
+    title: str
+    html: str
+    latex: str
+    folded: bool
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    data: str
+    inches: float
+
+
+def page(source: Source, metrics: Sequence[str], baseline: Baseline, own_findings: Sequence[str]) -> str:
+    analyses = tables.analyse(source, metrics, baseline)
+    main = analyses[0]
+    layouts = list(tables.full_table(source, analyses, "se", brief=True).layouts)
+    layouts += [comparison_layout(a.scores, a.comparisons) for a in analyses if a.is_wide]
+    if found := ranking.telling_ranking(main.scores):
+        layouts += ranking.rank_table(main.scores, found).layouts
+    choices = tuning.tuning_table(source)
+    diagnostics = list(choices.layouts)
+    if can_measure_gap(source, main.scores.metric):
+        diagnostics += gap_table(source, main.scores.metric).layouts
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    template = environment.from_string((files("sweeps.summary") / "report.html.jinja").read_text("utf-8"))
+    return template.render(
+        title=source.manifest["title"] or source.store.folder.location.rpartition("/")[2],
+        marks=source.marks.strip(" []"),
+        own_findings=own_findings,
+        findings=findings.findings(source, analyses) + tuning.edge_findings(source, choices.frame),
+        tables=list(_shown(layouts)),
+        plots=[_picture(plot) for plot in gallery(source, analyses)],
+        tuning=list(_shown(diagnostics)),
+        failures=[formats.html(layout) for layout in failure_table(source).layouts if layout.rows],
+        provenance=[formats.html(layout) for layout in provenance.layouts(source)],
+    )
+
+
+def keep_findings(source: Source, sentences: Sequence[str]) -> None:
+    """Store a caller's findings, with the results that they were drawn from."""
+    content = {"findings": list(sentences), "results": _state(source)}
+    source.store.folder.write(_FINDINGS, json.dumps(content, indent=1, ensure_ascii=False).encode())
+
+
+def kept_findings(source: Source) -> list[str]:
+    """The stored findings, unless the results in view are no longer the ones that they speak of."""
+    try:
+        content = json.loads(source.store.folder.read(_FINDINGS) or "")
+        return content["findings"] if content["results"] == _state(source) else []
+    except (ValueError, KeyError, TypeError):
+        return []
+
+
+def _state(source: Source) -> str:
+    rows = source.selected[[*UNIT, "point", "cv_mse"]]
+    return sha256(rows.to_csv(index=False, lineterminator="\n", float_format="%.9g").encode()).hexdigest()
+
+
+def _shown(layouts: Sequence[Layout]) -> Iterator[Shown]:
+    for layout in layouts:
+        if layout.rows:
+            yield Shown(layout.title, formats.html(layout), latex(layout), len(layout.rows) > _FOLD_ROWS)
+
+
+def _picture(plot: Plot) -> Picture:
+    image = BytesIO()
+    plot.savefig(image, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return Picture(plot.caption, b64encode(image.getvalue()).decode(), plot.get_figwidth())
