@@ -1,0 +1,243 @@
+"""Co-training of two nearest-neighbour regressors (Zhou and Li 2007)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from ssrmodels import limits
+from ssrmodels.arrays import Floats, Integers
+from ssrmodels.jit import compiled, inner
+from ssrmodels.models.base import Model
+from ssrmodels.parameters import Parameter
+from ssrmodels.splits import Fits, Splits
+
+_MOST_IN_PLAY = 12_000
+_ENTRIES_AT_ONCE = 1 << 18
+# Distances or gains closer than this share are ties, and the earlier row wins whatever rounding says.
+_TIE = 1e-9
+
+
+class COREG(Model):
+    """The mean of two `n_neighbors`-nearest-neighbour regressors, of Minkowski orders 2 and 5.
+
+    In each of at most `max_iter` rounds, each labels a pool of unlabelled rows. It finds the one that would most
+    lower its squared error on that row's labelled neighbours, and hands it to the other. The pool is the first
+    `pool_size` rows not yet taken, in an order shuffled by `random_state`. After `fit`: `n_iter_`.
+    """
+
+    parameters: ClassVar[Mapping[str, Parameter]] = {
+        "n_neighbors": Parameter(+1, (2, 3, 5), integer=True),
+        "max_iter": Parameter(-1, (0, 1, 2, 4, 8, 16, 32, 64, 100), path=True, integer=True, closed=True),
+        "pool_size": Parameter(integer=True),
+    }
+    semi_supervised: ClassVar[bool] = True
+    most_rows = 2_000_000
+
+    def __init__(
+        self, n_neighbors: int = 3, pool_size: int = 100, max_iter: int = 100, random_state: int | None = 0
+    ) -> None:
+        self.n_neighbors, self.pool_size = n_neighbors, pool_size
+        self.max_iter, self.random_state = max_iter, random_state
+
+    def memory(self, rows: int) -> int:
+        return 2 * 8 * min(rows, _MOST_IN_PLAY) ** 2
+
+    def seconds(self, labelled: int, unlabelled: int, features: int) -> float:
+        return 5e-5 + (1e-9 + 1e-12 * features) * (labelled + min(unlabelled, 300)) ** 2
+
+    def fit_path(self, splits: Splits, cells: int) -> Fits:
+        queue = splits.shared(
+            ("queue", self.random_state),
+            lambda: check_random_state(self.random_state).permutation(np.flatnonzero(splits.unlabelled)),
+        )
+        stops, cell_stop = np.unique(np.minimum(np.ravel(self.max_iter), len(queue) + 1), return_inverse=True)
+        # No other unlabelled row can reach the pool.
+        rows = np.concatenate([splits.labelled, queue[: self.pool_size + 2 * stops[-1]]])
+        limits.require(
+            "COREG, counting labels and pooled rows,", len(rows), _MOST_IN_PLAY, self.memory(len(rows))
+        )
+        X = splits.X[rows]
+        unit = float(np.ptp(X, axis=0).max()) or 1.0
+        distances = splits.shared(("powers", self.random_state, len(rows)), lambda: _distances(X, X, unit))
+
+        held_out = np.empty((cells, len(splits.labelled)))
+        for split, (y, weight) in enumerate(zip(splits.y, splits.weight, strict=True)):
+            train = np.flatnonzero(weight[splits.labelled])
+            k = min(self.n_neighbors, len(train))
+            members, labels = np.zeros((2, len(rows)), dtype=np.intp), np.tile(y[rows], (2, 1))
+            members[:, : len(train)] = train
+            counts, pool = (
+                np.empty((len(stops), 2), dtype=np.intp),
+                np.arange(len(splits.labelled), len(rows)),
+            )
+            near, reach = np.zeros((2, len(rows), k), dtype=np.intp), np.full((2, len(rows), k), np.inf)
+            least = _TIE * np.ptp(labels[0, train]) ** 2 / 1000
+            memory = near, reach, np.empty((2, len(rows))), np.empty((2, 2), dtype=np.intp)
+            rounds = _co_train(
+                distances, members, labels, len(train), pool, self.pool_size, stops, least, counts, *memory
+            )
+            learners = _Learners(X, unit, k, members, labels, counts, cell_stop)
+            if len(held := np.flatnonzero(splits.fold == split)):
+                held_out[:, held] = learners.at(distances.take(held, axis=1))
+        return Fits(held_out, learners, attributes={"n_iter_": rounds})
+
+
+@dataclass(frozen=True, eq=False)
+class _Learners:
+    """Learner j knows the rows members[j, :counts[stop, j]] at each stop. `labels` is indexed by row."""
+
+    X: Floats
+    unit: float
+    k: int
+    members: Integers
+    labels: Floats
+    counts: Integers
+    cell_stop: Integers
+
+    def __call__(self, X: Floats) -> Floats:
+        step = max(1, _ENTRIES_AT_ONCE // len(self.X))
+        parts = (_distances(X[start : start + step], self.X, self.unit) for start in range(0, len(X), step))
+        return np.hstack([self.at(part) for part in parts])
+
+    def at(self, distances: Floats) -> Floats:
+        out = np.zeros((len(self.counts), distances.shape[1]))
+        learnt = (
+            np.array(array) for array in (self.members, self.labels, self.counts)
+        )  # Writable, for Numba.
+        _predict(distances, *learnt, np.empty(self.k, dtype=np.intp), np.empty(self.k), out)
+        return out[self.cell_stop]
+
+
+def _distances(A: Floats, B: Floats, unit: float) -> Floats:
+    """Σ|a - b|² and Σ|a - b|⁵, which rank rows as the Minkowski distances do. `unit` averts overflow."""
+    out = np.zeros((2, len(A), len(B)))
+    _add_powers(np.divide(A, unit, order="C"), np.divide(B.T, unit, order="C"), out)
+    return out
+
+
+@compiled
+def _add_powers(A: Floats, features: Floats, out: Floats) -> None:
+    for i in range(len(A)):
+        second, fifth = out[0, i], out[1, i]
+        for f in range(A.shape[1]):
+            value, column = A[i, f], features[f]
+            for j in range(len(column)):
+                gap = abs(column[j] - value)
+                second[j] += gap * gap
+                fifth[j] += gap * (gap * gap) ** 2
+
+
+@inner
+def _offer(near: Integers, reach: Floats, row: int, distance: float) -> None:
+    """Put a row into a sorted list of neighbours, in place of the last."""
+    place = len(near) - 1
+    while place > 0 and distance < reach[place - 1] * (1 - _TIE):
+        near[place], reach[place] = near[place - 1], reach[place - 1]
+        place -= 1
+    near[place], reach[place] = row, distance
+
+
+@inner
+def _mean(labels: Floats, near: Integers) -> float:
+    total = 0.0
+    for i in range(len(near)):
+        total += labels[near[i]]
+    return total / len(near)
+
+
+@inner
+def _teach(
+    distances: Floats, labels: Floats, near: Integers, reach: Floats, fitted: Floats, row: int
+) -> None:
+    """Give one learner a labelled row, and bring every row's neighbours and prediction up to date."""
+    for i in range(len(distances)):
+        if distances[row, i] < reach[i, reach.shape[1] - 1] * (1 - _TIE):
+            _offer(near[i], reach[i], row, distances[row, i])
+            fitted[i] = _mean(labels, near[i])
+
+
+@inner
+def _best(labels: Floats, near: Integers, reach: Floats, fitted: Floats, pool: Integers, least: float) -> int:
+    """The position in the pool of the row that most lowers its neighbours' squared error, or -1."""
+    k, best, most = near.shape[1], -1, 0.0
+    for position in range(len(pool)):
+        row, gain = pool[position], 0.0
+        for n in range(k):
+            i = near[row, n]
+            # The row changes a neighbour's prediction only by displacing that one's own last neighbour.
+            if reach[row, n] < reach[i, k - 1] * (1 - _TIE):
+                change = (fitted[row] - labels[near[i, k - 1]]) / k
+                gain += change * (2 * (labels[i] - fitted[i]) - change)
+        if gain > most + least:
+            best, most = position, gain
+    return best
+
+
+@compiled
+def _co_train(
+    distances: Floats,
+    members: Integers,
+    labels: Floats,
+    known: int,
+    queue: Integers,
+    pool_size: int,
+    stops: Integers,
+    least: float,
+    counts: Integers,
+    near: Integers,
+    reach: Floats,
+    fitted: Floats,
+    tally: Integers,
+) -> int:
+    """Extend `members` and `labels`, note their `counts` after each of `stops` rounds, and return the rounds run."""
+    size, gift = tally[0], tally[1]
+    for j in range(2):
+        size[j] = known
+        for n in range(known if len(queue) and stops[-1] else 0):
+            _teach(distances[j], labels[j], near[j], reach[j], fitted[j], members[j, n])
+    rounds, taken, going = 0, 0, True
+    for stop in range(len(stops)):
+        while going and rounds < stops[stop]:
+            end = min(taken + pool_size, len(queue))
+            for j in range(2):
+                best = _best(labels[j], near[j], reach[j], fitted[j], queue[taken:end], least)
+                gift[1 - j] = -1 if best < 0 else queue[taken + best]
+                if best >= 0:
+                    labels[1 - j, gift[1 - j]] = fitted[j, gift[1 - j]]
+                    for position in range(taken + best, taken, -1):
+                        queue[position] = queue[position - 1]
+                    taken += 1
+            rounds, going = rounds + 1, max(gift[0], gift[1]) >= 0
+            for j in range(2):
+                if gift[j] >= 0:
+                    members[j, size[j]] = gift[j]
+                    size[j] += 1
+                    _teach(distances[j], labels[j], near[j], reach[j], fitted[j], gift[j])
+        counts[stop, 0], counts[stop, 1] = size[0], size[1]
+    return rounds
+
+
+@compiled
+def _predict(
+    distances: Floats,
+    members: Integers,
+    labels: Floats,
+    counts: Integers,
+    near: Integers,
+    reach: Floats,
+    out: Floats,
+) -> None:
+    for j in range(2):
+        for i in range(distances.shape[1]):
+            for n in range(len(near)):
+                near[n], reach[n] = members[j, n], np.inf
+            seen = 0
+            for stop in range(len(counts)):
+                for n in range(seen, counts[stop, j]):
+                    if distances[j, i, members[j, n]] < reach[len(reach) - 1] * (1 - _TIE):
+                        _offer(near, reach, members[j, n], distances[j, i, members[j, n]])
+                seen = counts[stop, j]
+                out[stop, i] += _mean(labels[j], near) / 2

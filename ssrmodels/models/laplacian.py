@@ -1,0 +1,185 @@
+"""Manifold regularisation (Belkin, Niyogi and Sindhwani 2006): supervised models in a graph's kernel."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ssrmodels.arrays import Floats
+from ssrmodels.kernels import Expansion, Kernel, squared_distances
+from ssrmodels.models.base import KernelModel
+from ssrmodels.models.dual_model import DualModel
+from ssrmodels.models.kernel_ridge import SQUARED_PENALTY, least_squares
+from ssrmodels.models.svr import SVR, TUBE
+from ssrmodels.parameters import Parameter, powers_of_two
+from ssrmodels.splits import Fits, Splits
+
+_GRAPH = {
+    "graph_weight": Parameter(+1, (0.0, 64.0), closed=True),
+    "n_neighbors": Parameter(+1, integer=True),
+}
+_WIDTHS = replace(KernelModel.parameters["sigma2"], grid=powers_of_two(-2, 10, 2))
+
+
+class GraphModel(KernelModel):
+    """A supervised model on the labelled rows, in the kernel
+
+        k̃(x, z) = k(x, z) - k(x)'(I + MK)⁻¹ M k(z),    M = graph_weight · L
+
+    which adds graph_weight · Σ_edges (f(x_i) - f(x_j))² to |w|². L is the Laplacian of the graph that joins
+    each training row to its `n_neighbors` nearest. A fold's held-out rows stay in that graph, unlabelled.
+    """
+
+    semi_supervised: ClassVar[bool] = True
+    most_rows = 15_000
+
+    graph_weight: float
+    n_neighbors: int
+
+    def fit_labelled(self, K: Floats, kernel: Kernel, splits: Splits, cells: int) -> Fits:
+        """The supervised model's `fit_path` on splits of labelled rows, whose kernel matrix is K."""
+        raise NotImplementedError
+
+    def memory(self, rows: int) -> int:
+        return 6 * 8 * rows**2
+
+    def seconds(self, labelled: int, unlabelled: int, features: int) -> float:
+        return super().seconds(labelled, 0, features) + 3e-13 * (labelled + unlabelled) ** 3
+
+    def fit_path(self, splits: Splits, cells: int) -> Fits:
+        kernel, rows = self.kernel_on(splits), splits.labelled
+        labelled = Splits(
+            splits.X[rows],
+            splits.y[:, rows],
+            splits.weight[:, rows],
+            np.arange(len(rows)),
+            splits.fold,
+            splits.final,
+        )
+        if self.graph_weight:
+            K, lift = self._deformed(kernel, splits)
+        else:
+            K, lift = kernel(labelled.X, labelled.X), None
+
+        def lifted(fits: Fits) -> Fits:
+            functions, confirm = fits.functions, fits.confirm
+            if isinstance(functions, Expansion):
+                centres, coef = (
+                    (labelled.X, functions.coef) if lift is None else (splits.X, functions.coef @ lift.T)
+                )
+                functions = Expansion(kernel, centres, coef, functions.intercept)
+            attributes = {"sigma2_": kernel.sigma2}
+            if "support_" in fits.attributes:
+                attributes["support_"] = rows[fits.attributes["support_"]]
+            again = None if confirm is None else lambda cell: lifted(confirm(cell))
+            return replace(fits, functions=functions, attributes=attributes, confirm=again)
+
+        return lifted(self.fit_labelled(K, kernel, labelled, cells))
+
+    def _deformed(self, kernel: Kernel, splits: Splits) -> tuple[Floats, Floats]:
+        """k̃ among the labelled rows, and the (n, l) matrix B with k̃(x, labelled rows) = k(x)'B."""
+        L = splits.shared(("graph", self.n_neighbors), lambda: laplacian(splits.X, self.n_neighbors))
+        K, rows = splits.gram(kernel), splits.labelled
+        system = (self.graph_weight * L) @ K
+        system.flat[:: len(K) + 1] += 1
+        # For a training row z, k̃(x, z) simplifies to k(x)'(I + MK)⁻¹ e_z.
+        picked = np.zeros((len(K), len(rows)), order="F")
+        picked[rows, np.arange(len(rows))] = 1
+        factor = linalg.lu_factor(system.T, overwrite_a=True, check_finite=False)
+        lift = linalg.lu_solve(factor, picked, trans=1, overwrite_b=True, check_finite=False)
+        deformed = K[rows] @ lift
+        return (deformed + deformed.T) / 2, lift
+
+
+class LapRLS(GraphModel):
+    """minimise |w|² + C Σ_labelled (y_i - f(x_i))² + graph_weight Σ_edges (f(x_i) - f(x_j))²
+
+    The intercept is the mean label, so graph_weight = 0 gives kernel ridge regression on centred targets.
+    After `fit`: `sigma2_`.
+    """
+
+    parameters: ClassVar[Mapping[str, Parameter]] = {
+        "C": SQUARED_PENALTY,
+        **_GRAPH,
+        **KernelModel.parameters,
+        "sigma2": _WIDTHS,
+    }
+
+    def __init__(
+        self,
+        C: float = 256.0,
+        graph_weight: float = 16.0,
+        n_neighbors: int = 6,
+        *,
+        kernel: str = "rbf",
+        sigma2: float | None = None,
+        degree: int = 3,
+    ) -> None:
+        self.C, self.graph_weight, self.n_neighbors = C, graph_weight, n_neighbors
+        self.kernel, self.sigma2, self.degree = kernel, sigma2, degree
+
+    def fit_labelled(self, K: Floats, kernel: Kernel, splits: Splits, cells: int) -> Fits:
+        held_out, a, b = least_squares(
+            K, splits, splits.y, np.ravel(self.C), np.zeros(cells), free_intercept=False
+        )
+        return Fits(held_out, Expansion(kernel, splits.X, a, b))
+
+
+class LapSVR(GraphModel):
+    """minimise ½|w|² + C Σ_labelled |y_i - f(x_i)|_ε + (graph_weight/2) Σ_edges (f(x_i) - f(x_j))²
+
+    graph_weight = 0 gives `SVR`. After `fit`: `support_` (rows of X), `sigma2_` and `kkt_`.
+    """
+
+    parameters: ClassVar[Mapping[str, Parameter]] = {
+        "C": Parameter(-1, powers_of_two(-2, 12, 2), path=True),
+        "epsilon": TUBE,
+        **_GRAPH,
+        **DualModel.parameters,
+        "sigma2": _WIDTHS,
+    }
+    shift_invariant = True
+
+    def __init__(
+        self,
+        C: float = 128.0,
+        graph_weight: float = 16.0,
+        n_neighbors: int = 6,
+        epsilon: float = 0.1,
+        *,
+        kernel: str = "rbf",
+        sigma2: float | None = None,
+        degree: int = 3,
+        solver: str = "auto",
+    ) -> None:
+        self.C, self.graph_weight, self.n_neighbors, self.epsilon = C, graph_weight, n_neighbors, epsilon
+        self.kernel, self.sigma2, self.degree, self.solver = kernel, sigma2, degree, solver
+
+    def fit_labelled(self, K: Floats, kernel: Kernel, splits: Splits, cells: int) -> Fits:
+        svr = _GivenMatrix(self.C, self.epsilon, sigma2=kernel.sigma2, solver=self.solver)
+        svr.K = K
+        return svr.fit_path(splits, cells)
+
+
+class _GivenMatrix(SVR):
+    K: Floats
+
+    def matrix(self, splits: Splits, kernel: Kernel, fits: int) -> Floats:
+        return self.K
+
+
+def laplacian(X: Floats, neighbours: int) -> Any:
+    """The Laplacian of the symmetrised nearest-neighbour graph, whose edges weigh 1.
+
+    Rows that tie with the last neighbour are all joined, so that neither row order nor rounding picks one.
+    """
+    distances = squared_distances(X, X)
+    last = min(neighbours, len(X) - 1)  # Position 0 is the row itself.
+    reach = np.partition(distances, last, axis=1)[:, last] * (1 + 1e-9) + 1e-13 * distances.mean(axis=1)
+    joined = distances <= reach[:, None]
+    edges = sparse.csr_array(joined | joined.T, dtype=float)
+    L = (sparse.diags_array(edges.sum(axis=1)) - edges).tocsr()
+    # Many equal rows make a clique, for which a dense product is the faster.
+    return L.toarray() if edges.nnz > max(len(X) ** 2 / 16, 10_000) else L
