@@ -162,7 +162,8 @@ class Resampling:
             X, X_test = scaler.fit_transform(X), scaler.transform(X_test)
         y = np.where(np.isin(split.train, split.labelled), rows.y[split.train], np.nan)
         groups = None if rows.groups is None else rows.groups[split.train]
-        return Sample(X, y, X_test, rows.y[split.test], groups)
+        hidden = int(np.isfinite(rows.y).sum()) - len(split.labelled) - len(split.test)
+        return Sample(X, y, X_test, rows.y[split.test], groups, n_hidden=hidden)
 
 
 def _table(X: Any, y: Any, groups: Any) -> Rows | Source:

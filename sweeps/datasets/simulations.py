@@ -95,18 +95,19 @@ def friedman(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def spiral(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """Three turns of a blurred curve in the plane. The target rises from -1 to 1 along it."""
+    """Three turns of a blurred curve in the plane. The target is one sine wave along it."""
     u = rng.uniform(size=(n, 3))
     angle = np.pi * (1 + 6 * u[:, 0])
     X = np.column_stack([angle * np.cos(angle), angle * np.sin(angle)])
-    return X + 0.2 * special.ndtri(u[:, 1:]), 2 * u[:, 0] - 1
+    return X + 0.2 * special.ndtri(u[:, 1:]), np.sin(2 * np.pi * u[:, 0])
 
 
 def sheet(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
-    """The Swiss roll, a rolled sheet in three dimensions. The target rises from -1 to 1 as it unrolls."""
+    """The Swiss roll, a rolled sheet in three dimensions. The target is one sine wave along the roll."""
     along, across = rng.uniform(size=(n, 2)).T
     angle = 1.5 * np.pi * (1 + 2 * along)
-    return np.column_stack([angle * np.cos(angle), 21 * across, angle * np.sin(angle)]), 2 * along - 1
+    X = np.column_stack([angle * np.cos(angle), 21 * across, angle * np.sin(angle)])
+    return X, np.sin(2 * np.pi * along)
 
 
 FUNCTIONS: dict[str, Function] = {f.__name__: f for f in (sine, decay, sinc, power, friedman, spiral, sheet)}

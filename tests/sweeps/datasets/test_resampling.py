@@ -35,6 +35,7 @@ def test_outer_folds_test_each_label_once_and_keep_groups_whole(seed, folds, sca
 def test_a_split_has_the_sizes_asked_for(test, tested):
     sample = draw(splits(ROWS, ROWS, test=test, labels=10, unlabelled=25))
     assert (len(sample.y_test), np.isfinite(sample.y).sum(), np.isnan(sample.y).sum()) == (tested, 10, 25)
+    assert sample.n_hidden == 100 - 10 - tested
     assert not set(sample.X[:, 0]) & set(sample.X_test[:, 0])
 
 
