@@ -31,6 +31,7 @@ class Kind(StrEnum):
 class Spread(StrEnum):
     se = "se"
     sd = "sd"
+    none = "none"
 
 
 class Test(StrEnum):
@@ -79,7 +80,7 @@ def table(
             raise SweepError(f"{option} has no effect on --kind {kind}. Leave one of them out.")
     results = load(folder).subset(datasets, methods)
     results = results.one_standard_error() if one_se else results
-    each = metrics or [None]
+    each: list[str | None] = [*metrics] if metrics else [None]
     made = {
         Kind.all: lambda: results.table(metrics, baseline=baseline, spread=spread, test=test, by=by),
         Kind.means: lambda: results.means(metrics, spread=spread, by=by),

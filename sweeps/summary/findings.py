@@ -90,7 +90,7 @@ def _ranks(scores: Scores) -> list[str]:
         ]
     close = [found.methods[i] for i in others if not found.differs(best, i)]
     lead = (
-        f"Its lead over {listing(close)} is unresolved."
+        f"Its lead over {listing(close, 8)} is unresolved."
         if close
         else "It is resolved from every other method."
     )
@@ -113,19 +113,28 @@ def _comparisons(scores: Scores, frame: pd.DataFrame) -> list[str]:
     sentences, silent = [], []
     for (method, baseline), part in frame.groupby(["method", "baseline"], sort=False):
         verdicts = part.groupby("verdict")["dataset"].agg(list)
-        parts = [
-            f"{verdict} on {listing(names) if len(names) <= 2 else count(len(names), 'data set')}"
-            for verdict, names in verdicts.items()
+        resolved = [
+            f"{verdict}{'' if i else f' than {baseline}'} on {_some(verdicts[verdict])}"
+            for i, verdict in enumerate(verdicts.index.intersection(["better", "worse", "lower", "higher"]))
         ]
-        if set(verdicts.index) <= {"unresolved", "untested"}:
-            silent.append(method)
+        others = [
+            f"{verdict} on {len(verdicts[verdict])}"
+            for verdict in verdicts.index.intersection(["identical", "unresolved", "untested"])
+        ]
+        if resolved:
+            rest = f"; {listing(others)}" if others else ""
+            sentences.append(f"By {scores.label}, {method} is {listing(resolved)}{rest}.")
         else:
-            sentences.append(f"By {scores.label}, {method} against {baseline} is {listing(parts)}.")
+            silent.append(method)
     if silent:
         sentences.append(
             f"No difference in {scores.label} from the baseline is resolved for {listing(silent, 20)}."
         )
     return sentences
+
+
+def _some(datasets: list[str]) -> str:
+    return datasets[0] if len(datasets) == 1 else count(len(datasets), "data set")
 
 
 def _one(scores: Scores, row: dict) -> str:

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from sweeps.summary.layout import Entry, Layout, one_line
 
 _GAP = "  "
+_HTML_CHARACTERS = 122
 
 
 def text(layout: Layout, width: int = 110, styled: bool = False) -> str:
@@ -66,23 +67,28 @@ def _markdown_text(value: str) -> str:
 
 
 def html(layout: Layout) -> str:
-    align = [' class="number"' if layout.numeric(i) else "" for i in range(len(layout.header))]
+    widths = [width + 3 for width in layout.widths(lambda entry: cell_len(entry.text))]
+    return (
+        f'<figure class="table"><figcaption>{escape(layout.title)}</figcaption>'
+        f"{''.join(map(_html_panel, layout.panels(widths, _HTML_CHARACTERS)))}"
+        f'<p class="note">{escape(" ".join(layout.notes))}</p></figure>'
+    )
+
+
+def _html_panel(panel: Layout) -> str:
+    align = [' class="number"' if panel.numeric(i) else "" for i in range(len(panel.header))]
 
     def cell(column: int, entry: Entry) -> str:
         shown = escape(entry.text.replace("-", "−") if entry.numeric else entry.text)
         return f"<td{align[column]}>{f'<b>{shown}</b>' if entry.bold else shown}</td>"
 
-    head = "".join(f'<th scope="col"{align[i]}>{escape(name)}</th>' for i, name in enumerate(layout.header))
-    body = []
-    for index, row in enumerate(layout.rows):
-        if layout.starts_group(index):
-            body.append(f'<tr class="group"><th colspan="{len(align)}">{escape(row.group)}</th></tr>')
-        body.append(f"<tr>{''.join(cell(i, entry) for i, entry in enumerate(row.entries))}</tr>")
-    return (
-        f'<figure class="table"><figcaption>{escape(layout.title)}</figcaption><div class="scroll"><table>'
-        f"<thead><tr>{head}</tr></thead><tbody>{''.join(body)}</tbody></table></div>"
-        f'<p class="note">{escape(" ".join(layout.notes))}</p></figure>'
-    )
+    head = "".join(f'<th scope="col"{align[i]}>{escape(name)}</th>' for i, name in enumerate(panel.header))
+    body = ""
+    for index, row in enumerate(panel.rows):
+        if panel.starts_group(index):
+            body += f'<tr class="group"><th colspan="{len(align)}">{escape(row.group)}</th></tr>'
+        body += f"<tr>{''.join(cell(i, entry) for i, entry in enumerate(row.entries))}</tr>"
+    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 
 def csv(frame: pd.DataFrame, header: bool = True) -> str:

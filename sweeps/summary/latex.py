@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from sweeps.summary.layout import Entry, Layout, one_line
 
 _PAGE_POINTS = 345
-_PADDING_POINTS = 3
+_LEAST_GAP, _USUAL_GAP = 6, 12
 _ROWS_PER_PAGE = 38
 # The width of a digit at each size, for a 10-point document.
 _SIZES = {r"\small": 4.63, r"\footnotesize": 4.25, r"\scriptsize": 3.99}
@@ -40,11 +41,21 @@ _ESCAPES = {
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0306-\u0308\u030a-\u030c\u0327]")
 
 
+@dataclass(frozen=True)
+class _Setting:
+    """How a table is made to fit: its type, the points between columns, and the width at which text wraps."""
+
+    size: str
+    gap: float
+    wrap: float
+    panels: list[Layout]
+
+
 def latex(layout: Layout) -> str:
     """One `table`, or several if it is too wide or too long. Later ones are captioned "continued"."""
-    size, panels = _fit(layout)
+    setting = _fit(layout)
     pages: list[list[Layout]] = [[]]
-    for piece in (piece for panel in panels for piece in _pieces(panel)):
+    for piece in (piece for panel in setting.panels for piece in _pieces(panel)):
         if pages[-1] and sum(_height(part) + 2 for part in (*pages[-1], piece)) > _ROWS_PER_PAGE + 8:
             pages.append([])
         pages[-1].append(piece)
@@ -54,8 +65,8 @@ def latex(layout: Layout) -> str:
         lines = [r"\begin{table}[tbp]", r"\centering"]
         lines += [r"\addtocounter{table}{-1}"] if index else []
         lines.append(rf"\caption[{{{escape(layout.title)}}}]{{{escape(' '.join(caption))}}}")
-        lines.append(rf"\smallskip{size}\setlength{{\tabcolsep}}{{{_PADDING_POINTS}pt}}")
-        lines += ["\n\\par\\medskip\n".join(map(_tabular, page)), r"\end{table}"]
+        lines.append(rf"\smallskip{setting.size}\setlength{{\tabcolsep}}{{{setting.gap / 2:.1f}pt}}")
+        lines += ["\n\\par\\medskip\n".join(_tabular(part, setting) for part in page), r"\end{table}"]
         floats.append("\n".join(lines))
     return "\n\n".join(floats)
 
@@ -75,8 +86,12 @@ def _character(c: str) -> str:
     return rf"\ifdefined\Umathcode {c}\else{{[U+{ord(c):04X}]}}\fi{{}}"
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: Entry, setting: _Setting) -> str:
     if not entry.numeric:
+        if _digits_wide(entry) * _SIZES[setting.size] > setting.wrap:
+            return (
+                rf"\parbox[t]{{{setting.wrap:.0f}pt}}{{\raggedright\hspace{{0pt}}{escape(entry.text)}\strut}}"
+            )
         return escape(entry.text)
     shown = re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", entry.text)
     shown = re.sub(r"(?<![\d{])[-+]?\d[\d.]*(\{\\times\}10\^\{-?\d+\})?|<", _mathematics, shown)
@@ -90,30 +105,40 @@ def _mathematics(match: re.Match[str]) -> str:
     return found if found.replace(".", "").isdigit() else f"${found.replace('<', '{<}')}$"
 
 
-def _tabular(panel: Layout) -> str:
+def _tabular(panel: Layout, setting: _Setting) -> str:
     columns = "".join("r" if panel.numeric(i) else "l" for i in range(len(panel.header)))
     lines = [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule"]
-    lines += [" & ".join(map(escape, panel.header)) + r" \\", r"\midrule"]
+    lines += [" & ".join(_entry(Entry(name), setting) for name in panel.header) + r" \\", r"\midrule"]
     for index, row in enumerate(panel.rows):
         if panel.starts_group(index):
             lines += [r"\addlinespace"] if index else []
             lines.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\itshape {escape(row.group)}}} \\")
-        lines.append(" & ".join(map(_entry, row.entries)) + r" \\")
+        lines.append(" & ".join(_entry(entry, setting) for entry in row.entries) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
-def _fit(layout: Layout) -> tuple[str, list[Layout]]:
-    """The largest type that needs no more panels than the smallest does."""
-    digits = layout.widths(_digits_wide)
-    fits = {
-        size: layout.panels(
-            [d * points + 2 * _PADDING_POINTS for d in digits], _PAGE_POINTS + _PADDING_POINTS
-        )
-        for size, points in _SIZES.items()
-    }
-    return min(fits.items(), key=lambda fit: len(fit[1]))
+def _fit(layout: Layout) -> _Setting:
+    """Fewest panels first, then least wrapping, then the largest type."""
+    settings = []
+    for wrap in (_PAGE_POINTS, 200, 140, 100, 80, 65):
+        for size, points in _SIZES.items():
+
+            def measure(entry: Entry, points: float = points, wrap: float = wrap) -> float:
+                return min(_digits_wide(entry) * points, _PAGE_POINTS if entry.numeric else wrap)
+
+            widths = [width + _LEAST_GAP for width in layout.widths(measure)]
+            panels = layout.panels(widths, _PAGE_POINTS + _LEAST_GAP)
+            gap = min((_PAGE_POINTS - sum(p.widths(measure))) / max(len(p.header) - 1, 1) for p in panels)
+            setting = _Setting(size, min(max(gap, _LEAST_GAP), _USUAL_GAP), wrap, panels)
+            if gap >= _LEAST_GAP:
+                settings.append(setting)
+        # Wrapped names cost height, so they are no price to pay for fewer panels.
+        if settings and wrap <= 140:
+            break
+    return min(settings or [setting], key=lambda option: len(option.panels))
 
 
+@lru_cache(maxsize=4096)
 def _digits_wide(entry: Entry) -> float:
     """A rough width in Computer Modern, with a digit as the unit."""
 

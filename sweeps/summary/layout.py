@@ -23,12 +23,16 @@ class Row:
 
 @dataclass(frozen=True)
 class Layout:
-    """The first column names the rows. `notes` say what the figures are."""
+    """The first column names the rows. `notes` say what the figures are.
+
+    The columns of a `divisible` table can be read apart, so a wide one is cut into panels.
+    """
 
     title: str
     header: tuple[str, ...]
     rows: tuple[Row, ...]
     notes: tuple[str, ...] = ()
+    divisible: bool = False
 
     def numeric(self, column: int) -> bool:
         return any(row.entries[column].numeric for row in self.rows)
@@ -46,7 +50,7 @@ class Layout:
     def panels(self, widths: Sequence[float], room: float) -> list["Layout"]:
         """The columns dealt evenly into the fewest tables that fit `room`, each with the row names."""
         others = range(1, len(self.header))
-        for size in range(len(others), 0, -1):
+        for size in range(len(others) if self.divisible else 0, 0, -1):
             # The least size that makes the same number of panels, so that the last is no stub.
             even = -(-len(others) // -(-len(others) // size))
             parts = [[0, *others[start : start + even]] for start in range(0, len(others), even)]

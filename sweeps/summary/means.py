@@ -13,7 +13,7 @@ from sweeps.summary.names import label, listing
 from sweeps.summary.scores import Scores
 from sweeps.summary.statistics import TIE, mean_and_error
 
-SPREADS = {"se": "Monte Carlo standard error", "sd": "standard deviation"}
+SPREADS = {"se": "Monte Carlo standard error", "sd": "standard deviation", "none": ""}
 
 
 def mean_frame(scores: Scores, failed_cells: pd.Series) -> pd.DataFrame:
@@ -54,7 +54,7 @@ def mean_entries(rows: Sequence[dict], spread: str = "se") -> list[Entry]:
     best = {mean for mean, row in zip(means, rows, strict=True) if row["best"]}
     entries = []
     for row, mean, decimals in zip(rows, means, places, strict=True):
-        text = f"{mean} ({fixed(row[spread], decimals)})" if row["n"] > 1 else mean
+        text = f"{mean} ({fixed(row[spread], decimals)})" if row["n"] > 1 and SPREADS[spread] else mean
         if row["n"] == 0:
             text = "failed" if row["failed"] else MISSING
         elif row["n"] < _planned(row):
@@ -73,7 +73,7 @@ def by_method(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:
         name = f"{sheet.dataset} (n = {len(sheet.values)})" if counted else sheet.dataset
         rows.append(Row((Entry(name), *entries)))
     title = _title(scores.label, scores, spread)
-    return Layout(title, ("Data set", *scores.methods), tuple(rows), _notes([scores], frame))
+    return Layout(title, ("Data set", *scores.methods), tuple(rows), _notes([scores], frame), divisible=True)
 
 
 def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> Layout:
@@ -93,14 +93,12 @@ def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> La
     subject = listing([label(metric) for metric in metrics], most=8)
     title = _title(f"{subject} on {first.sheets[0].dataset}" if single else subject, first, spread)
     header = ("Method" if single else "Data set", *map(label, metrics))
-    return Layout(title, header, tuple(rows), _notes(several, frame))
+    return Layout(title, header, tuple(rows), _notes(several, frame), divisible=True)
 
 
 def check_spread(spread: str) -> None:
     if spread not in SPREADS:
-        raise SweepError(
-            f"Unknown spread {spread!r}. Choose 'se' (standard error) or 'sd' (standard deviation)."
-        )
+        raise SweepError(f"Unknown spread {spread!r}. Choose 'se' (standard error), 'sd' or 'none'.")
 
 
 def _planned(row: dict) -> int:
@@ -112,7 +110,8 @@ def _title(subject: str, scores: Scores, spread: str) -> str:
     if sizes == [1]:
         return f"{subject}, from one replication{scores.marks}"
     n = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
-    return f"{subject}: mean ({SPREADS[spread]}) over {n} replications{scores.marks}"
+    bracket = SPREADS[spread] and f" ({SPREADS[spread]})"
+    return f"{subject}: mean{bracket} over {n} replications{scores.marks}"
 
 
 def _notes(several: Sequence[Scores], frame: pd.DataFrame) -> tuple[str, ...]:

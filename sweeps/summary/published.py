@@ -47,7 +47,7 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
     rows = []
     for dataset, part in frame.groupby("dataset", sort=False):
         records = part.to_dict("records")
-        for row, ours in zip(records, mean_entries(records, spread), strict=True):
+        for row, mean in zip(records, mean_entries(records, spread), strict=True):
             if math.isnan(row["published"]):
                 continue
             bracket = (
@@ -57,7 +57,7 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
             )
             entries = [
                 Entry(row["method"]),
-                number(ours.text),
+                number(mean.text),
                 number(fixed(row["published"], places) + bracket),
             ]
             if compared and math.isnan(row["published_difference"]):
@@ -71,7 +71,8 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
                 ]
             rows.append(Row(tuple(entries), dataset))
     header: tuple[str, ...] = ("Method", "Ours", "Published")
-    notes = [f"In brackets: our {SPREADS[spread]}, and whatever the paper printed there."]
+    ours = SPREADS[spread] and f"our {SPREADS[spread]}, and "
+    notes = [f"In brackets: {ours}the paper's own measure of spread."]
     if compared:
         header += ("Our difference", "Published diff.", "Excluded")
         tested = frame.dropna(subset="published_difference")

@@ -96,7 +96,7 @@ class Results:
         return tables.full_table(self._source, self._analyse(metric, baseline, test, by), spread)
 
     def means(self, metric: Metrics = None, *, spread: str = "se", by: str | None = None) -> Table:
-        """Means with their Monte Carlo standard error ("se") or standard deviation ("sd").
+        """Means with their Monte Carlo standard error ("se"), standard deviation ("sd"), or "none".
 
         `by` names a factor: the rows are then its levels within each family, averaged over other factors.
         """

@@ -41,7 +41,7 @@ def curves(several: Sequence[Scores], factor: str, all_methods: Sequence[str]) -
         means, errors = np.array([mean_and_error(sheet.values) for sheet in sheets]).transpose(1, 2, 0)
         for i, (method, mean, error) in enumerate(zip(scores.methods, means, errors, strict=True)):
             # Levels that are names have no order, so no line joins them.
-            look = looks[method] | ({} if numeric else {"linestyle": ""})
+            look = looks[method] if numeric else {**looks[method], "linestyle": ""}
             at = x if numeric else x + 0.5 * ((i + 0.5) / len(means) - 0.5)
             axes.plot(at, mean, **look, markersize=3)
             axes.vlines(at, mean - error, mean + error, color=look["color"], linewidth=0.7)

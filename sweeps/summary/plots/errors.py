@@ -1,6 +1,9 @@
 """Paired differences, and the distribution of a metric over replications."""
 
+from typing import Any
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 
@@ -10,7 +13,7 @@ from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
 from sweeps.summary.scores import Scores
 from sweeps.summary.tables import Analysis
 
-_VERDICTS = {
+_VERDICTS: dict[str, dict[str, Any]] = {
     "better": {"marker": "o", "color": BLUE},
     "lower": {"marker": "o", "color": BLUE},
     "worse": {"marker": "s", "color": ORANGE},
@@ -19,11 +22,13 @@ _VERDICTS = {
     "identical": {"marker": "o", "color": GREY},
     "untested": {"marker": "d", "color": GREY, "markerfacecolor": "white"},
 }
-_PUBLISHED = {"marker": "x", "color": "#009e73", "markersize": 5}
+_PUBLISHED: dict[str, Any] = {"marker": "x", "color": "#009e73", "markersize": 5}
 
 
-def _row_height(rows: int) -> float:
-    return rows * (0.24 if rows <= 6 else 0.115)
+def _panels(datasets: list[str], rows: int) -> tuple[Plot, list[Axes]]:
+    """Twenty data sets of fifteen methods still fit one page."""
+    height = rows * (0.24 if rows <= 6 else 0.105)
+    return canvas.panels(datasets, height, columns=4 if len(datasets) <= 16 else 5, margin=0.3)
 
 
 @canvas.styled
@@ -32,7 +37,7 @@ def differences(analysis: Analysis) -> Plot:
     frame = frame[frame["pairs"] > 0] if "pairs" in frame else frame[:0]
     names = {row["method"]: row_name(row, frame) for row in frame.to_dict("records")}
     parts = dict(iter(frame.groupby("dataset", sort=False)))
-    figure, grid = canvas.panels(list(parts), _row_height(len(names)), margin=0.3)
+    figure, grid = _panels(list(parts), len(names))
     shown = {}
     for axes, part in zip(grid, parts.values(), strict=True):
         axes.axvline(0, color=GREY, linewidth=0.6)
@@ -57,7 +62,7 @@ def differences(analysis: Analysis) -> Plot:
 @canvas.styled
 def distributions(scores: Scores) -> Plot:
     sheets = [sheet for sheet in scores.sheets if np.isfinite(sheet.values).any()]
-    figure, grid = canvas.panels([s.dataset for s in sheets], _row_height(len(scores.methods)), margin=0.3)
+    figure, grid = _panels([sheet.dataset for sheet in sheets], len(scores.methods))
     logarithmic = False
     for axes, sheet in zip(grid, sheets, strict=True):
         rows = np.flatnonzero(np.isfinite(sheet.values).any(axis=0))
@@ -70,7 +75,7 @@ def distributions(scores: Scores) -> Plot:
         corners = np.stack([[q1, q3, q3, q1], rows + np.array([[-0.3], [-0.3], [0.3], [0.3]])], axis=-1)
         axes.hlines(rows, least, most, color=GREY, linewidth=0.6, zorder=1)
         axes.add_collection(
-            PolyCollection(corners.swapaxes(0, 1), facecolor="#cfe3f1", edgecolor=BLUE, lw=0.6)
+            PolyCollection(list(corners.swapaxes(0, 1)), facecolor="#cfe3f1", edgecolor=BLUE, lw=0.6)
         )
         axes.vlines(median, rows - 0.3, rows + 0.3, color=BLUE, zorder=3)
         if len(rows) <= 6 and len(values) <= 200:

@@ -85,7 +85,7 @@ def heatmap(source: Source, x: str | None, y: str | None, metric: str) -> Plot:
             *edges, image, cmap=colours, norm=LogNorm() if log else Normalize(), ec="face", lw=0.2
         )
         bar = figure.colorbar(mesh, ax=axes, aspect=18, pad=0.03)
-        bar.outline.set_visible(False)  # type: ignore[operator]
+        bar.outline.set_visible(False)
         canvas.number_ticks(bar.ax.yaxis, log, most=5)
         rows = chosen[chosen["dataset"] == dataset]
         places = pd.DataFrame(
@@ -94,9 +94,8 @@ def heatmap(source: Source, x: str | None, y: str | None, metric: str) -> Plot:
         shares = places.value_counts(normalize=True)
         if len(shares):
             largest = min(60, (90 / max(image.shape)) ** 2)
-            axes.scatter(
-                *np.array(list(shares.index)).T, largest * shares / shares.max(), "white", ec=INK, lw=0.4
-            )
+            at = np.array(list(shares.index))
+            axes.scatter(at[:, 0], at[:, 1], s=largest * shares / shares.max(), c="white", ec=INK, lw=0.4)
         _value_ticks(axes.xaxis, across, 6)
         _value_ticks(axes.yaxis, up, 8)
     others = [label(axis["name"]) for axis in source.axes(method) if axis not in (across, up)]
