@@ -12,7 +12,7 @@ _EXPORTS = {
     "Sweep": "sweeps.spec",
     "SweepError": "sweeps.errors",
     "load": "sweeps.summary",
-    "powers_of_two": "sweeps.spec",
+    "powers_of_two": "ssrmodels.parameters",
     "read_table": "sweeps.readers",
     "corn": "sweeps.datasets",
     "family": "sweeps.datasets",

@@ -30,7 +30,7 @@ def run(
     executor: Annotated[Executor, Option(help="Where trials run.")] = Executor.ray,
     address: Annotated[str | None, Option(help="Join the Ray cluster at this address.")] = None,
     workers: Annotated[int | None, Option(min=1, help="Run at most this many trials at once.")] = None,
-    timeout: Annotated[float | None, Option(help="Seconds after which a trial counts as hung.")] = None,
+    timeout: Annotated[float | None, Option(help="The most seconds that one cell may take.")] = None,
     solver: Annotated[Solver | None, Option(help="In place of each model's own solver.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Count the work, and change nothing.")] = False,
     redo: Annotated[

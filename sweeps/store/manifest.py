@@ -10,6 +10,7 @@ MANIFEST = "sweep.json"
 
 Kind = Literal["datasets", "methods", "metrics"]
 KINDS: tuple[Kind, ...] = ("datasets", "methods", "metrics")
+Role = Literal["factor", "parameter", "metric", "fit"]
 Value = bool | int | float | str | None
 
 
@@ -47,7 +48,7 @@ class MetricEntry(TypedDict):
 
 
 class ColumnEntry(TypedDict):
-    role: Literal["factor", "parameter", "metric", "fit"]
+    role: Role
     source: str
     type: str
 

@@ -13,7 +13,7 @@ from sweeps.errors import SweepError
 from sweeps.store.claim import is_claimed
 from sweeps.store.folder import Folder, Location
 from sweeps.store.manifest import MANIFEST, decode
-from sweeps.store.schema import conform, table_schema
+from sweeps.store.schema import KEYS, conform, table_schema
 from sweeps.store.transaction import unfinished_steps
 
 Table = Literal["cells", "selected", "predictions", "timings"]
@@ -100,8 +100,7 @@ class Store:
 
     def predictions(self, dataset: str | None = None, method: str | None = None) -> pa.Table:
         """The predictions of the selected cells: one row for each data set, method and replication."""
-        keys = ["dataset", "method", "replication", "point"]
-        selected = self.read("selected", keys)
+        selected = self.read("selected", KEYS)
         for column, value in (("dataset", dataset), ("method", method)):
             if value is not None:
                 selected = selected.filter(pc.equal(selected[column], value))
@@ -109,8 +108,8 @@ class Store:
         columns = [name for name in self.schema("predictions").names if name not in ("X", "X_test")]
         parts = [self.schema("predictions").empty_table().select(columns)]
         for part in self.scan("predictions", columns):
-            parts.append(part.filter(pa.array([k in wanted for k in _rows(part.select(keys))], pa.bool_())))
-        return pa.concat_tables(parts).sort_by([(key, "ascending") for key in keys])
+            parts.append(part.filter(pa.array([k in wanted for k in _rows(part.select(KEYS))], pa.bool_())))
+        return pa.concat_tables(parts).sort_by([(key, "ascending") for key in KEYS])
 
     def inputs(self, dataset: str) -> dict[str, list]:
         """Replication 0's `X`, `y`, `X_test` and `y_test`, as lists."""

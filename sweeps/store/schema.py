@@ -18,6 +18,7 @@ _FIT = [
 _BOOKKEEPING = [("point", pa.int64()), ("finalist", pa.bool_()), ("active", pa.bool_())]
 _VECTOR = pa.list_(pa.float64())
 
+KEYS = ["dataset", "method", "replication", "point"]
 FIXED_COLUMNS = [name for name, _ in _UNIT + _CV + _FIT + _BOOKKEEPING]
 
 PREDICTIONS = pa.schema(

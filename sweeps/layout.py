@@ -1,0 +1,91 @@
+"""Numbers for a sweep's cells, so that millions of them can be tracked in arrays.
+
+A unit is one method on one replication of one data set: the cells among which selection chooses.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sweeps.errors import SweepError
+from sweeps.grid import Grid
+
+MOST_CELLS = 500_000_000
+MOST_CELLS_IN_A_GRID = 10_000_000
+MOST_UNITS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Places:
+    """For each row of a table: its unit, its cell within the grid, and its number among all cells.
+
+    They mean something only where `active`, which is false for a row outside the sweep's definition.
+    """
+
+    active: np.ndarray
+    unit: np.ndarray
+    cell: np.ndarray
+    number: np.ndarray
+
+
+class Layout:
+    """Units and cells are numbered by data set, then method, then replication."""
+
+    def __init__(self, replications: Mapping[str, int], grids: Mapping[str, Grid]) -> None:
+        self.datasets, self.methods, self.grids = list(replications), list(grids), list(grids.values())
+        self.n_units = sum(replications.values()) * len(grids)
+        self.n_cells = sum(replications.values()) * sum(grid.size for grid in self.grids)
+        for count, most, what in (
+            (max(grid.size for grid in self.grids), MOST_CELLS_IN_A_GRID, "points in one grid"),
+            (self.n_units, MOST_UNITS, "combinations of data set, method and replication"),
+            (self.n_cells, MOST_CELLS, "cells"),
+        ):
+            if count > most:
+                raise SweepError(f"This sweep has {count:,} {what}, and the limit is {most:,}. Cut it down.")
+        self.replications = np.array(list(replications.values()))
+        self.sizes = np.array([grid.size for grid in self.grids])
+        self.first_unit = _starts(np.outer(self.replications, np.ones_like(self.sizes)))
+        self._first_cell = _starts(np.outer(self.replications, self.sizes))
+
+    def unit_sizes(self) -> np.ndarray:
+        """The number of cells in each unit."""
+        return np.concatenate([np.repeat(self.sizes, count) for count in self.replications])
+
+    def view(self, flags: np.ndarray, dataset: int, method: int) -> np.ndarray:
+        """Of an array over all cells, one data set's and method's part, as (replications, grid)."""
+        start, shape = self._first_cell[dataset, method], (self.replications[dataset], self.sizes[method])
+        return flags[start : start + shape[0] * shape[1]].reshape(shape)
+
+    def locate(self, table: pa.Table) -> Places:
+        dataset, method = codes(table["dataset"], self.datasets), codes(table["method"], self.methods)
+        replication, points = table["replication"].to_numpy(), table["point"].to_numpy()
+        cell = np.full(len(table), -1)
+        for number in np.flatnonzero(np.bincount(method + 1)[1:]):
+            rows = method == number
+            cell[rows] = self.grids[number].cells(points[rows])
+        return Places(
+            active=(dataset >= 0) & (cell >= 0) & (replication < self.replications[dataset]),
+            unit=self.first_unit[dataset, method] + replication,
+            cell=cell,
+            number=self._first_cell[dataset, method] + replication * self.sizes[method] + cell,
+        )
+
+
+def codes(column: pa.ChunkedArray, names: Sequence[str]) -> np.ndarray:
+    """The position of each text in `names`, or -1."""
+    wanted = pa.array(names, pa.string())
+    found = [np.empty(0, dtype=np.int32)]
+    for chunk in column.chunks:
+        if isinstance(chunk, pa.DictionaryArray):
+            positions = pc.index_in(chunk.dictionary, wanted).take(chunk.indices)
+        else:
+            positions = pc.index_in(chunk, wanted)
+        found.append(positions.fill_null(-1).to_numpy())
+    return np.concatenate(found)
+
+
+def _starts(counts: np.ndarray) -> np.ndarray:
+    return counts.cumsum().reshape(counts.shape) - counts

@@ -1,0 +1,1 @@
+"""Running again into a folder: what is still valid there, and what is missing."""
