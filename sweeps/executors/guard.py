@@ -7,6 +7,7 @@ a new Ray worker takes seconds, which makes it affordable to split a block down 
 import contextlib
 import ctypes
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -132,6 +133,8 @@ def _serve(work: Work[Any, Any], pipe: Connection) -> NoReturn:
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
         faulthandler.disable()
+        # A collection would copy every page of the parent's, and run its finalisers.
+        gc.freeze()
         # The parent's handlers would speak to Ray in the parent's name.
         for number in (signal.SIGTERM, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE):
             signal.signal(number, signal.SIG_DFL)

@@ -26,6 +26,14 @@ OutcomeT_co = TypeVar("OutcomeT_co", covariant=True)
 class Work(Protocol[BlockT_contra, OutcomeT_co]):
     """All that the trials share, data and methods included. It travels to each node once."""
 
+    @property
+    def script(self) -> str | None:
+        """The user's script, whose folder goes to a cluster's nodes."""
+
+    @property
+    def files(self) -> Sequence[str]:
+        """Further files that the trials are known to read."""
+
     def run(self, block: BlockT_contra) -> OutcomeT_co:
         """Compute a block. A fit that raises comes back as a failed cell, not as an exception."""
 

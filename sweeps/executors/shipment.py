@@ -16,13 +16,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 
 from sweeps.errors import SweepError
+from sweeps.executors.mirror import Mirror, stage
+from sweeps.executors.protocol import Work
 
 OUR_PACKAGES = ("sweeps", "ssrmodels")
 OUR_HOME = Path(__file__).resolve().parents[2]
@@ -30,90 +32,50 @@ OUR_HOME = Path(__file__).resolve().parents[2]
 # Arrays from this size up lie once in each node's shared memory, read-only. Each worker copies the rest.
 SHARED_BYTES = 2**20
 
-# Ray refuses to upload more.
-FOLDER_BYTES = 500 * 2**20
-
 
 @dataclass(frozen=True)
 class Shipment:
-    """`folder` holds the user's files. On a cluster, workers start in their node's copy of it."""
+    """The work, pickled. `mirror` and `source` are for a cluster, whose nodes have disks of their own."""
 
     pickled: bytes
     buffers: list[np.ndarray]
-    folder: Path | None
+    mirror: Mirror | None
     source: str | None
-
-    def unpack(self) -> Any:
-        """Take on the driver's working folder and import path, and return the work."""
-        if self.source not in (None, source_digest()):
-            raise SweepError("its ssr-sweeps differs from the driver's. Install the same code on every node")
-        unpickler = _Unpickler(io.BytesIO(self.pickled), buffers=self.buffers)
-        unpickler.moved = (self.folder, Path.cwd()) if self.folder else None
-        cwd, import_path = unpickler.load()
-        if os.path.isdir(cwd):
-            os.chdir(cwd)
-        sys.path[:] = dict.fromkeys([*import_path, *sys.path])
-        return unpickler.load()
 
     @property
     def size(self) -> int:
         return len(self.pickled) + sum(buffer.nbytes for buffer in self.buffers)
 
+    def unpack(self) -> Any:
+        """Take on the driver's working folder and import path, and return the work."""
+        if self.source is not None and self.source != _source_digest():
+            raise SweepError("its ssr-sweeps differs from the driver's. Install the same code on every node")
+        unpickler = _Unpickler(self)
+        if self.mirror:
+            os.chdir(f"{unpickler.root}{self.mirror.cwd}")
+        sys.path[:] = dict.fromkeys([*unpickler.load(), *sys.path])
+        return unpickler.load()
 
-def pack(work: object, for_cluster: bool) -> Shipment:
-    folder = _users_folder(work) if for_cluster else None
+
+def pack(work: Work[Any, Any], staging: Path | None) -> Shipment:
+    """For a cluster, the user's files are gathered in `staging`. Workers must start in a copy of that."""
     import_path = [os.path.abspath(entry) for entry in sys.path]
-    if for_cluster:
-        import_path = [entry for entry in import_path if folder and Path(entry).is_relative_to(folder)]
-    pickler = _Pickler(folder)
-    pickler.dump((os.getcwd(), import_path))
+    mirror = None
+    if staging is not None:
+        script = (
+            work.script if work.script and os.path.isfile(work.script) and _is_users(work.script) else None
+        )
+        mirror = stage(Path(os.path.abspath(script)) if script else None, work.files, staging)
+        import_path = [entry for entry in import_path if mirror.covers(entry)]
+    pickler = _Pickler(mirror)
+    pickler.dump(import_path)
     pickler.dump(work)
-    return Shipment(pickler.file.getvalue(), pickler.shared, folder, source_digest() if for_cluster else None)
+    return Shipment(pickler.file.getvalue(), pickler.shared, mirror, _source_digest() if mirror else None)
 
 
-def left_behind(folder: Path) -> list[Path]:
-    """What stays on the driver: hidden files, keys, environments and results. Refuses too much else."""
-    skipped, sizes = [], {}
-    for parent, folders, files in os.walk(folder):
-        for path in [Path(parent, name) for name in (*folders, *files)]:
-            if _is_private(path):
-                skipped.append(path.relative_to(folder))
-                if path.name in folders:
-                    folders.remove(path.name)
-            elif path.is_file():
-                sizes[path] = path.stat().st_size
-        if sum(sizes.values()) > FOLDER_BYTES:
-            raise SweepError(
-                f"{folder} is copied to every node, but holds over {FOLDER_BYTES // 2**20} MB, such as "
-                f"{max(sizes, key=sizes.__getitem__)}. Give the script a folder of its own, and have it "
-                "load larger data from elsewhere, outside its generators."
-            )
-    return skipped
-
-
-def source_digest() -> str:
+def _source_digest() -> str:
     files = sorted(file for package in OUR_PACKAGES for file in (OUR_HOME / package).rglob("*.py"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
-
-
-def _is_private(path: Path) -> bool:
-    return (
-        path.name.startswith((".", "__pycache__", "ray_bootstrap_"))
-        or path.suffix == ".pem"
-        or any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta", "sweep.json"))
-    )
-
-
-def _users_folder(work: object) -> Path | None:
-    """The working folder if the user's code is in it, and otherwise the script's."""
-    pickler = _Pickler(None)
-    pickler.dump(work)
-    if not pickler.sources:
-        return None
-    cwd = Path.cwd()
-    script = min(pickler.sources, key=lambda source: len(source.parts))
-    # A script in a folder of its own is no reason to copy the whole home folder.
-    return cwd if script.is_relative_to(cwd) and not Path.home().is_relative_to(cwd) else script.parent
 
 
 def _is_users(file: str | None) -> bool:
@@ -122,7 +84,11 @@ def _is_users(file: str | None) -> bool:
 
 @functools.cache
 def _installed() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    folders = [
+        *map(sysconfig.get_path, ("stdlib", "scripts")),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    ]
     folders += [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
     folders += [str(OUR_HOME / package) for package in OUR_PACKAGES]
     return tuple(os.path.realpath(folder) + os.sep for folder in folders)
@@ -149,15 +115,13 @@ def _users_modules_by_value() -> Iterator[None]:
 
 
 class _Pickler(cloudpickle.Pickler):
-    """Marks the paths that lead into `folder`, and notes which of the user's files the code came from."""
+    """Sets large arrays aside, and marks the paths that lead to mirrored files, `__file__` included."""
 
-    def __init__(self, folder: Path | None) -> None:
+    def __init__(self, mirror: Mirror | None) -> None:
         self.file = io.BytesIO()
         self.shared: list[np.ndarray] = []
-        self.sources: set[Path] = set()
-        if folder:
-            self._folder = str(folder)
-            self.persistent_id = self._mark_path
+        if mirror:
+            self.persistent_id = functools.partial(_mark_path, mirror)
         super().__init__(self.file, protocol=5, buffer_callback=self._keeps_inline)
 
     def dump(self, obj: object) -> None:
@@ -171,10 +135,6 @@ class _Pickler(cloudpickle.Pickler):
             ) from error
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, FunctionType | ModuleType):
-            file = (obj.__globals__ if isinstance(obj, FunctionType) else vars(obj)).get("__file__")
-            if _is_users(file):
-                self.sources.add(Path(os.path.abspath(str(file))))
         # A cached function is pickled by name, and the workers cannot import a script's names.
         if isinstance(obj, functools._lru_cache_wrapper) and _is_users(
             getattr(obj.__wrapped__, "__globals__", {}).get("__file__")
@@ -187,22 +147,22 @@ class _Pickler(cloudpickle.Pickler):
             self.shared.append(np.frombuffer(buffer.raw(), np.uint8))
         return not large
 
-    def _mark_path(self, obj: object) -> tuple[bool, bytes] | None:
-        if isinstance(obj, str | PurePath) and f"{obj}{os.sep}".startswith(self._folder + os.sep):
-            return isinstance(obj, PurePath), os.fsencode(obj)
-        return None
+
+def _mark_path(mirror: Mirror, obj: object) -> tuple[bool, bytes] | None:
+    if isinstance(obj, str | PurePath) and mirror.covers(str(obj)):
+        return isinstance(obj, PurePath), os.fsencode(obj)
+    return None
 
 
 class _Unpickler(pickle.Unpickler):
-    moved: tuple[Path, Path] | None
+    def __init__(self, shipment: Shipment) -> None:
+        super().__init__(io.BytesIO(shipment.pickled), buffers=shipment.buffers)
+        self.root, self._mirror = Path.cwd(), shipment.mirror
 
     def persistent_load(self, mark: tuple[bool, bytes]) -> str | Path:
-        """The path in this node's copy of the folder, if the file came along."""
-        assert self.moved is not None
-        (old, new), is_path, path = self.moved, mark[0], os.fsdecode(mark[1])
-        # A path that exists in neither place may be a pattern or a stem, and belongs in the copy.
-        if os.path.exists(copy := str(new) + path.removeprefix(str(old))) or not os.path.exists(path):
-            path = copy
+        assert self._mirror is not None
+        is_path, name = mark
+        path = self._mirror.locate(os.fsdecode(name), self.root)
         return Path(path) if is_path else path
 
 

@@ -7,12 +7,12 @@ result before Tune stores that. Some of Ray's private names are used, so its min
 import logging
 import os
 import platform
-import re
 import secrets
 import socket
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -34,7 +34,7 @@ from sweeps.executors.dispatch import Dispatcher, Order
 from sweeps.executors.guard import ONE_THREAD, Guard
 from sweeps.executors.protocol import Block, Work
 from sweeps.executors.resources import Nodes
-from sweeps.executors.shipment import Shipment, left_behind, pack
+from sweeps.executors.shipment import Shipment, pack
 
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -44,8 +44,8 @@ TUNE_SETTINGS = {
     "TUNE_RESULT_BUFFER_LENGTH": "1",
     "RAY_AIR_NEW_OUTPUT": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
-    # Data files are often kept out of git.
-    "RAY_RUNTIME_ENV_IGNORE_GITIGNORE": "1",
+    # By default, Ray leaves out whatever lies under a folder with a name such as `venv`.
+    "RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES": "",
 }
 WORKER_SETTINGS = ONE_THREAD | {"RAY_CHDIR_TO_TRIAL_DIR": "0"}
 
@@ -63,7 +63,6 @@ def run_on_tune(
             "This process is already connected to Ray. Call ray.shutdown() before the sweep, and pass "
             "an address if it should run on a cluster."
         )
-    shipment = pack(work, for_cluster=address is not None)
     backlog = Backlog(work, blocks, commit, timeout)
     with ExitStack() as stack:
         scratch = stack.enter_context(session.scratch_folder())
@@ -73,9 +72,12 @@ def run_on_tune(
         stack.enter_context(patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
         if address is None:
             workers = min(workers or 1, len(blocks))
+            shipment = pack(work, None)
             stack.enter_context(_local_ray(workers, shipment.size, scratch))
         else:
-            stack.enter_context(_joined_ray(address, shipment))
+            session.check_address(address)
+            shipment = pack(work, files := Path(scratch, "files"))
+            stack.enter_context(_joined_ray(address, files))
         _run_trials(Dispatcher(backlog, _survey, workers), ray.put(shipment), scratch)
 
 
@@ -159,14 +161,9 @@ def _without_agents() -> Iterator[None]:
 
 
 @contextmanager
-def _joined_ray(address: str, shipment: Shipment) -> Iterator[None]:
-    session.check_address(address)
-    environment: dict[str, Any] = {"env_vars": WORKER_SETTINGS}
-    if shipment.folder:
-        environment["working_dir"] = str(shipment.folder)
-        environment["excludes"] = [
-            "/" + re.sub(r"([][*?\\ ])", r"\\\1", path.as_posix()) for path in left_behind(shipment.folder)
-        ]
+def _joined_ray(address: str, files: Path) -> Iterator[None]:
+    # Ray sends the folder to each node once, and removes it when we leave.
+    environment = {"env_vars": WORKER_SETTINGS, "working_dir": str(files)}
     try:
         try:
             _init(address, runtime_env=environment)
@@ -174,9 +171,10 @@ def _joined_ray(address: str, shipment: Shipment) -> Iterator[None]:
             raise SweepError(
                 f"The cluster at {address} wants its token. Put it in ~/.ray/auth_token or RAY_AUTH_TOKEN."
             ) from error
-        except ConnectionError as error:
+        except (ConnectionError, RuntimeError) as error:
             raise SweepError(
-                f"Cannot join a Ray cluster at {address!r}. Start one, and run the sweep on one of its nodes."
+                f"Cannot join a Ray cluster at {address!r}. The sweep must run on one of its nodes, with the "
+                f"same Python and Ray. {error}"
             ) from error
         yield
     finally:
