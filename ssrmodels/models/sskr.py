@@ -15,7 +15,8 @@ from ssrmodels.splits import Fits, Splits
 
 # The labels' least share of a row's weight. Without it, a cluster that no label reaches has no fixed point.
 _LEAST_SHARE = 1e-10
-_TOLERANCE = 1e-8
+_TOLERANCE = 1e-7
+_LEAST_KEPT = 1e-8
 _MOST_STEPS = 40
 _ENTRIES_AT_ONCE = 1 << 20
 
@@ -28,7 +29,7 @@ class SSKR(Model):
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {
-        "sigma2": Parameter(+1, powers_of_two(-8, 4), optional=True),
+        "sigma2": Parameter(+1, powers_of_two(-5, 8), optional=True),
         "unlabeled_weight": Parameter(+1, (0.0, *powers_of_two(-6, 0, 3)), path=True, closed=True),
     }
     semi_supervised: ClassVar[bool] = True
@@ -66,9 +67,9 @@ class SSKR(Model):
                     splits.shared("among unlabelled", lambda: squared_distances(X_U, X_U))
                 )
                 np.fill_diagonal(W, 0)
-                degree = W.sum(axis=1)
+                degree, work = W.sum(axis=1), np.empty_like(W)
                 for cell in np.flatnonzero(weights):
-                    f[cell] = _fixed_points(W, degree, mass / weights[cell], g)
+                    f[cell] = _fixed_points(W, degree, mass / weights[cell], g, work)
 
         held_out = np.empty((cells, len(X_L)))
         for split in range(len(splits) - splits.final):
@@ -124,28 +125,29 @@ def _blend(
     return labels.values + share * (others.values - labels.values)
 
 
-def _fixed_points(W: Floats, degree: Floats, mass: Floats, g: Floats) -> Floats:
+def _fixed_points(W: Floats, degree: Floats, mass: Floats, g: Floats, work: Floats) -> Floats:
     """Solve (diag(degree + mass) - W) f = mass · g for each split's row of `mass` and `g`.
 
-    The splits differ only on the diagonal, so one factor preconditions conjugate gradients for them all.
+    The splits differ only on the diagonal, so one factor, made in `work`, preconditions them all.
     """
     mass = np.maximum(mass, _LEAST_SHARE * degree + 1e-60)
     centre, most = g.mean(axis=1, keepdims=True), mass.max(axis=0)
-    system = -W
-    np.fill_diagonal(system, degree + most)
-    factor = linalg.cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)[0]
+    np.fill_diagonal(np.negative(W, out=work), degree + most)
+    factor = linalg.lapack.dpotrf(work.T, lower=True, clean=False, overwrite_a=True)[0]
 
     def precondition(rows: Floats) -> Floats:
         return linalg.lapack.dpotrs(factor, rows.T, lower=True)[0].T
 
-    residual = mass * (g - centre)
     if len(g) == 1:
-        return centre + precondition(residual)
-    # The maximum principle bounds f's error by the largest residual / mass.
+        return centre + precondition(mass * (g - centre))
+    # A split that lacks nearly all of some row's mass would lose the rest to cancellation.
+    alone = (mass < _LEAST_KEPT * most).any(axis=1)
+    f, active = np.zeros(g.shape) + centre, np.flatnonzero(~alone)
+    residual = (mass * (g - centre))[active]
+    # By the maximum principle, f's error is at most the largest residual / mass.
     allowed = _TOLERANCE * np.abs(g - centre).max(axis=1, keepdims=True) * mass
-    f, direction, image = np.zeros((3, *g.shape))
-    previous, active = np.ones((len(g), 1)), np.arange(len(g))
-    for _ in range(_MOST_STEPS):
+    (direction, image), previous = np.zeros((2, *residual.shape)), np.ones((len(active), 1))
+    for _ in range(_MOST_STEPS):  # Conjugate gradients
         unfinished = (np.abs(residual) > allowed[active]).any(axis=1)
         if not unfinished.all():
             active, residual, direction, image, previous = (
@@ -161,9 +163,8 @@ def _fixed_points(W: Floats, degree: Floats, mass: Floats, g: Floats) -> Floats:
         length = size / np.vecdot(direction, product)[:, None]
         f[active] += length * direction
         residual, previous = residual - length * product, size
-    f += centre
-    for split in active:
-        f[split] = _fixed_points(W, degree, mass[[split]], g[[split]])
+    for split in (*active, *np.flatnonzero(alone)):
+        f[split] = _fixed_points(W, degree, mass[[split]], g[[split]], work)
     return f
 
 
