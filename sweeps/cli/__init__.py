@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sweeps.cli import summarise, sweep
+from sweeps.cli import spreadsheet, summarise, sweep
 
 app = typer.Typer(
     help="Hyperparameter sweeps for semi-supervised and twin support vector regression.",
@@ -21,6 +21,8 @@ app.command()(sweep.replay)
 app.command()(summarise.table)
 app.command()(summarise.report)
 app.command()(summarise.query)
+app.command()(spreadsheet.compare)
+app.command()(spreadsheet.predict)
 
 
 def main() -> None:

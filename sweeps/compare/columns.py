@@ -24,11 +24,15 @@ _DATE = rf"(?i)\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?:\d\d|\d\d?[-. ]+{_MONTH}[
 
 @dataclass(frozen=True)
 class Roles:
-    """`left_out` maps a column to the reason. `y` is the target's values, NaN where unlabelled."""
+    """`left_out` maps a column to the reason. `y` is the target's values, NaN where unlabelled.
+
+    `ids` lists every column that names rows or samples, and `id` is the one that the predictions carry.
+    """
 
     target: str
     y: np.ndarray
     id: str | None
+    ids: tuple[str, ...]
     group: str | None
     features: tuple[Feature, ...]
     left_out: dict[str, str]
@@ -44,12 +48,14 @@ def assign_roles(table: Table, request: Request) -> Roles:
     named = {table.lookup(name) for name in request.features}
     wanted = {*_expand(table, request.features), *kept} if request.features else set(table.names)
     dropped = set(_expand(table, request.drop))
+    asked = kept | named | as_text
+    no_ids = asked | dropped
 
-    features, left_out, ids = [], {}, []
+    features, left_out, ids = [], {}, [id_column] if id_column else []
     for name in table.names:
         if name in (target, id_column, group):
             continue
-        is_id = name not in kept | named | as_text and _is_id(table, name)
+        is_id = name not in no_ids and _is_id(table, name)
         ids += [name] * is_id
         if name in dropped or name not in wanted:
             left_out[name] = "as asked"
@@ -59,8 +65,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
             words = categories(table, name)
             if name not in kept and _bins_target(name, words, target, y):
                 raise _repeats(name, target, "sorts the rows into classes of")
-            asked = name in kept | named | as_text
-            if reason := _unusable(words, y, name in kept) or _no_categories(name, words, asked):
+            if reason := _unusable(words, y, name in kept) or _no_categories(name, words, name in asked):
                 left_out[name] = reason
             else:
                 features.append(Feature(name, tuple(sorted(words.dropna().unique()))))
@@ -73,10 +78,17 @@ def assign_roles(table: Table, request: Request) -> Roles:
         reasons = some([f"{name} ({reason})" for name, reason in left_out.items()]) or "there are no others"
         raise SweepError(f"No column is left to predict {target!r} from: {reasons}. --keep forces one in.")
     if id_column is None and ids:
-        # A name tells the user more than a row number does.
-        id_column = min(ids, key=lambda name: (not _ID.fullmatch(_spaced(name)), table.is_numeric(name)))
+        # Of the ids that tell rows apart, a name says more than a row number does.
+        id_column = min(
+            ids,
+            key=lambda name: (
+                -table.words(name).nunique(),
+                not _ID.fullmatch(_spaced(name)),
+                table.is_numeric(name),
+            ),
+        )
         del left_out[id_column]
-    return Roles(target, y, id_column, group, tuple(features), left_out)
+    return Roles(target, y, id_column, tuple(ids), group, tuple(features), left_out)
 
 
 def _target_values(table: Table, target: str) -> np.ndarray:

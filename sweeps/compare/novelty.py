@@ -18,9 +18,11 @@ def too_far(prepared: np.ndarray, labelled: np.ndarray, groups: np.ndarray) -> n
     usual = np.concatenate(
         [*pairwise_distances_chunked(labelled, reduce_func=nearest_other, working_memory=64)]
     )
+    # With few labels the largest usual distance is often too small, so Tukey's outer fence may extend it.
+    low, high, most = np.quantile(usual, [0.25, 0.75, 0.9])
+    reach = max(np.quantile(usual, 0.99, method="higher"), high + 3 * (high - low))
     # One stray labelled row must not excuse every other stray.
-    fence = 4 * np.quantile(usual, 0.9) or np.inf
-    reach = min(np.quantile(usual, 0.99, method="higher"), fence)
+    reach = min(reach, 4 * most or np.inf)
     return pairwise_distances_argmin_min(prepared, labelled)[1] > reach + 1e-5
 
 

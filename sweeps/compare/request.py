@@ -21,4 +21,10 @@ class Request:
     group: str | None = None
     preprocess: Sequence[str] = ()
     window: int = 11
+    unlabelled: int = 1000
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("models", "features", "drop", "keep", "text", "preprocess"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, (value,))

@@ -32,9 +32,7 @@ def read_table(
     adds marks for a missing value. The rest is worked out from the file unless given: `sheet` (a name, or a
     number from 1), `header` (its line from 1, or 0 for none), `separator`, `decimal` and `encoding`.
     """
-    marks = [missing] if isinstance(missing, str | float | int) else missing
-    options = ReadOptions(tuple(map(str, marks)), sheet, header, separator, decimal, encoding)
-    table = open_table(path, options)
+    table = open_table(path, ReadOptions(missing, sheet, header, separator, decimal, encoding))
     names = table.names if columns is None else table.find_all(columns)
     as_text = set(table.find_all(text))
     return pd.DataFrame(

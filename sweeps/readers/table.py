@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from sweeps.readers.numbers import MISSING, SPELLINGS, parse, rough_values, spel
 class ReadOptions:
     """What the user has said of a file. None leaves it to be worked out. See `read_table`."""
 
-    missing: tuple[str, ...] = ()
+    missing: Any = ()
     sheet: str | int | None = None
     header: int | None = None
     separator: str | None = None
@@ -28,6 +29,8 @@ class ReadOptions:
     encoding: str | None = None
 
     def __post_init__(self) -> None:
+        marks = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
+        object.__setattr__(self, "missing", tuple(map(str, marks)))
         if self.decimal not in (None, *SPELLINGS):
             raise SweepError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
 
@@ -50,11 +53,11 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     return list(taken)
 
 
-def some(names: Sequence[str], most: int = 8) -> str:
+def some(names: Sequence[str], most: int = 8, total: bool = True) -> str:
     """Names for a message: all of a few, or the ends of many."""
     if len(names) <= most:
         return ", ".join(names)
-    return f"{', '.join(names[: most - 2])}, ... {names[-1]} ({len(names)} in all)"
+    return f"{', '.join(names[: most - 2])}, ... {names[-1]}" + f" ({len(names)} in all)" * total
 
 
 @dataclass(frozen=True)
