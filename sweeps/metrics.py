@@ -30,10 +30,10 @@ class Metric:
 
     def score(self, truth: Floats, predictions: Floats) -> Floats:
         """One number for each row of `predictions`."""
+        # Copies, because a function that sorts or subtracts in place would spoil every later score.
         if self.vectorised:
-            scores = np.asarray(self.function(truth, predictions), dtype=float)
+            scores = np.asarray(self.function(truth.copy(), predictions.copy()), dtype=float)
         else:
-            # Copies, because a function that sorts or subtracts in place would spoil every later score.
             scores = np.array([self.function(truth.copy(), row.copy()) for row in predictions], dtype=float)
         if scores.size != len(predictions):
             raise SweepError(f"it gave {scores.size} numbers for {len(predictions)} sets of predictions")

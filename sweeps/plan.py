@@ -90,7 +90,7 @@ def missing_parts(definition: Definition, done: np.ndarray) -> list[Part]:
             wanted: list[tuple[Any, Any]] = [(np.flatnonzero(~started), range(method.grid.size))]
             alike: dict[bytes, list[int]] = {}
             for replication in np.flatnonzero(started & ~flags.all(axis=1)):
-                alike.setdefault(np.packbits(flags[replication]).tobytes(), []).append(replication)
+                alike.setdefault(np.packbits(flags[replication]).tobytes(), []).append(int(replication))
             wanted += [(np.array(same), np.flatnonzero(~flags[same[0]])) for same in alike.values()]
             parts += [_priced(d, m, some, cells, search, sample) for some, cells in wanted if len(some)]
     return parts

@@ -110,7 +110,8 @@ def forecast(sweep: Sweep, out: Location, options: Options) -> Forecast:
     )
 
 
-def run(sweep: Sweep, out: Location, options: Options) -> None:
+def run(sweep: Sweep, out: Location, options: Options) -> str:
+    """Returns the folder's absolute location."""
     refuse_if_loading()
     folder = Folder(out)
     _open(folder)
@@ -139,6 +140,7 @@ def run(sweep: Sweep, out: Location, options: Options) -> None:
                 f"Every cell of the method {method!r} failed: {Counter(rows.error).most_common(1)[0][0]}\n"
                 f"`sweeps replay {folder.location}` shows a traceback, and --retry-failed tries them again."
             )
+    return folder.location
 
 
 def _open(folder: Folder) -> Store | None:

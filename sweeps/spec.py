@@ -110,11 +110,13 @@ class Sweep:
         """
         from sweeps.runner import Options, run
 
-        run(self, out, Options(executor, address, workers, timeout, _names(redo), retry_failed, progress))
+        location = run(
+            self, out, Options(executor, address, workers, timeout, _names(redo), retry_failed, progress)
+        )
 
         from sweeps.summary import load
 
-        return load(out)
+        return load(location)
 
     def dry_run(
         self,

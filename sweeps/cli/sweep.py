@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -44,7 +44,7 @@ def run(
 
     sweep = load_sweep(script).with_settings(replications=replications, solver=solver and solver.value)
     out = out or str(Path("results", Path(script).stem))
-    options = {"executor": executor.value, "address": address, "workers": workers}
+    options: dict[str, Any] = {"executor": executor.value, "address": address, "workers": workers}
     if dry_run:
         typer.echo(sweep.dry_run(out, redo=redo or (), retry_failed=retry_failed, **options))
     else:

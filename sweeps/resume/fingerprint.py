@@ -251,7 +251,8 @@ def _parts(value: Any) -> dict[str, Any]:
         return {}
     if isinstance(reduced, str):
         return {"name": reduced}
-    _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    arguments = reduced[1]
+    state, items, pairs = (*reduced[2:], None, None, None)[:3]
     named = state if isinstance(state, dict) else {"state": state}
     rest = [[a for a in arguments if a is not type(value)], list(items or ()), list(pairs or ())]
     return {**named, **({"contents": rest} if any(rest) else {})}
