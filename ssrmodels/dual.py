@@ -66,6 +66,12 @@ class Problem(Dual):
     epsilon: float
     budget: float
 
+    @property
+    def spread(self) -> float:
+        """The size of the targets, to which solvers scale their tolerances."""
+        z = self.z[self.upper > self.lower]
+        return (max(z.std(), 1e-6 * abs(z.mean())) if len(z) else 0.0) or 1.0
+
     def gains(self, beta: Floats, product: Floats, multipliers: Floats) -> Floats:
         """How fast raising (row 0) or lowering (row 1) each β_i lowers the objective, at this (b, tube).
 

@@ -83,7 +83,9 @@ def _one_by_one(
 
 
 def _by_osqp(problem: Problem, start: tuple[Floats, Floats] | None) -> tuple[Floats, Floats]:
-    from ssrmodels.solvers import osqp  # Most fits never need it, and it is slow to import.
+    from ssrmodels.solvers import (
+        osqp,  # Most fits never need it, and it is slow to import.
+    )
 
     return osqp.solve(problem, start)
 
@@ -100,5 +102,4 @@ def _judge(table: Table, Q: Floats | Gram, beta: Floats, guess: Floats, by_osqp:
 
 
 def _rounding_floor(problem: Problem, beta: Floats) -> float:
-    spread = problem.z[problem.upper > problem.lower].std() or 1.0
-    return 1e-16 * problem.Q.diagonal().max() * np.abs(beta).sum() / spread
+    return 1e-16 * problem.Q.diagonal().max() * np.abs(beta).sum() / problem.spread

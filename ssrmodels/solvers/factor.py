@@ -108,23 +108,51 @@ def forward(R: Floats, start: int, stop: int, side: Floats, first: int) -> None:
 
 
 @inner
-def remove(R: Floats, rows: Integers, size: int, place: int, sides: Floats) -> None:
-    """Take one row out, by rotating its part of the factor into the rows after it."""
-    rows[place] = -1
-    for j in range(place + 1, size):
+def backward(R: Floats, rows: Integers, top: int, side: Floats, out: Floats) -> int:
+    """Solve Rx = side for the four entries before `top`, given those from `top` on. Return where they start.
+
+    Rows that have left get zero. Four rows to a pass share their reads of x, and keep memory busy.
+    """
+    a, b, c, d = max(top - 1, 0), max(top - 2, 0), max(top - 3, 0), max(top - 4, 0)
+    sa, sb, sc, sd = side[a], side[b], side[c], side[d]
+    for j in range(np.uintp(top), np.uintp(len(out))):
+        x = out[j]
+        sa, sb, sc, sd = sa - R[a, j] * x, sb - R[b, j] * x, sc - R[c, j] * x, sd - R[d, j] * x
+    xa = sa * (1 / R[a, a] if rows[a] >= 0 else 0.0)
+    xb = (sb - R[b, a] * xa) * (1 / R[b, b] if rows[b] >= 0 else 0.0)
+    xc = (sc - R[c, a] * xa - R[c, b] * xb) * (1 / R[c, c] if rows[c] >= 0 else 0.0)
+    out[d] = (sd - R[d, a] * xa - R[d, b] * xb - R[d, c] * xc) * (1 / R[d, d] if rows[d] >= 0 else 0.0)
+    out[c] = xc  # Near the start the indices coincide, and the last one written is the right one.
+    out[b] = xb
+    out[a] = xa
+    return d
+
+
+@inner
+def remove(R: Floats, rows: Integers, size: int, places: Integers, sides: Floats) -> None:
+    """Take rows out, by rotating their part of the factor into the rows after them."""
+    first = size
+    for place in places:
+        rows[place], first = -1, min(first, place)
+    for j in range(first + 1, size):
         if rows[j] < 0:
             continue
-        kept, lost = R[j, j], R[place, j]
-        length = np.sqrt(kept * kept + lost * lost)
-        cos, sin = kept / length, lost / length
-        R[j, j] = length
-        for k in range(np.uintp(j + 1), np.uintp(size)):
-            R[j, k], R[place, k] = cos * R[j, k] + sin * R[place, k], cos * R[place, k] - sin * R[j, k]
+        for place in places:
+            if place > j:
+                continue
+            kept, lost = R[j, j], R[place, j]
+            length = np.sqrt(kept * kept + lost * lost)
+            cos, sin = kept / length, lost / length
+            R[j, j] = length
+            stays, goes = R[j, j + 1 : size], R[place, j + 1 : size]
+            for k in range(len(stays)):
+                stays[k], goes[k] = cos * stays[k] + sin * goes[k], cos * goes[k] - sin * stays[k]
+            for k in range(len(sides)):
+                kept, lost = sides[k, j], sides[k, place]
+                sides[k, j], sides[k, place] = cos * kept + sin * lost, cos * lost - sin * kept
+    for place in places:
         for k in range(len(sides)):
-            kept, lost = sides[k, j], sides[k, place]
-            sides[k, j], sides[k, place] = cos * kept + sin * lost, cos * lost - sin * kept
-    for k in range(len(sides)):
-        sides[k, place] = 0.0
+            sides[k, place] = 0.0
 
 
 @inner

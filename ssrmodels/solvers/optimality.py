@@ -21,12 +21,11 @@ KKT_LIMIT = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """For each problem of a table: its intercept, its budget's multiplier, its residual, and std(z)."""
+    """For each problem of a table: its intercept, its budget's multiplier, and its residual."""
 
     intercept: Floats
     tube: Floats
     kkt: Floats
-    scale: Floats
 
 
 def check(table: Table, diagonal: Floats, beta: Floats, product: Floats, guess: Floats) -> Verdict:
@@ -34,7 +33,7 @@ def check(table: Table, diagonal: Floats, beta: Floats, product: Floats, guess: 
 
     `guess` holds a rough intercept and tube for each problem. It affects only the time taken.
     """
-    found = np.empty((4, *beta.shape[:2]))
+    found = np.empty((3, *beta.shape[:2]))
     _check(*table, diagonal, beta, product, guess, np.empty((3, beta.shape[2])), found)
     return Verdict(*found)
 
@@ -101,7 +100,7 @@ def _middle(ends: tuple[float, float]) -> float:
 
 @inner
 def _spread(z: Floats, lower: Floats, upper: Floats) -> float:
-    """std(z) over the rows that take part. For constant targets, a small share of their size."""
+    """std(z) over the rows that take part. For constant targets it is their size, or else 1."""
     count, total = 0.0, 0.0
     for i in range(len(z)):
         count += 1.0 if upper[i] > lower[i] else 0.0
@@ -109,8 +108,10 @@ def _spread(z: Floats, lower: Floats, upper: Floats) -> float:
     mean, squares = total / max(count, 1.0), 0.0
     for i in range(len(z)):
         squares += (z[i] - mean) ** 2 if upper[i] > lower[i] else 0.0
-    spread = max(np.sqrt(squares / max(count, 1.0)), 1e-6 * abs(mean))
-    return spread if spread > 0 else 1.0
+    spread = np.sqrt(squares / max(count, 1.0))
+    if spread > 1e-13 * abs(mean):
+        return max(spread, 1e-6 * abs(mean))  # Targets far from zero carry that much more rounding.
+    return abs(mean) if mean != 0 else 1.0
 
 
 @compiled
@@ -186,4 +187,4 @@ def _check(
             if budget < np.inf:
                 worst = _larger(abs(min(tube, d * (budget - used))), worst)
             found[0, line, cell], found[1, line, cell] = b, tube
-            found[2, line, cell], found[3, line, cell] = worst / scale, scale
+            found[2, line, cell] = worst / scale

@@ -22,7 +22,7 @@ def solve(problem: Problem, start: tuple[Floats, Floats] | None = None) -> tuple
     """
     beta, multipliers = start or (np.zeros(len(problem.z)), np.array([np.median(problem.z), 0.0]))
     product = beta @ problem.Q
-    scale = check_one(problem, beta, product, multipliers).scale.item()
+    scale = problem.spread
     best, least = (beta, multipliers), np.inf
     for attempt in range(_ROUNDS):
         beta = beta.copy()
@@ -89,9 +89,7 @@ def _fit(
         rho=0.1 * 0.03 ** (attempt % 3),
         scaling=0,
         sigma=1e-9,
-        polishing=True,
-        delta=1e-9,
-        polish_refine_iter=10,
+        polishing=False,  # It writes to standard output, whatever `verbose` says.
         verbose=False,
     )
     model.warm_start(x=x, y=np.concatenate([-(P @ x + q + signs * sums[0] + sums[1]) * beta.any(), sums]))

@@ -92,28 +92,28 @@ def pair_steps(state: State, Q: Floats, rough: float) -> bool:
             free += abs(status) == 1
             changed += status != before[k]
             before[k] = status
-        if changed * swap_cost(free, n) < length * step_cost and spent > factor_cost(free):
+        if changed * _swap_cost(free, n) < length * step_cost and spent > _factor_cost(free):
             break
     first, second = Q[i], Q[j]
     for k in range(n):
         r[k] = state.z[k] - r[k] + change * (first[k] - second[k])
         state.counted[k] = beta[k]
-    numbers.work += spent
     numbers.b, numbers.tube = rates[_ANY], 0.0
-    if kind != _ANY:
+    numbers.tight = kind != _ANY and slack <= 1e-13 * numbers.budget
+    if numbers.tight:
         top, bottom = rates[_POSITIVE], rates[_NEGATIVE]
         numbers.b, numbers.tube = (top + bottom) / 2, max((top - bottom) / 2, 0.0)
     return solved
 
 
 @inner
-def factor_cost(free: int) -> float:
+def _factor_cost(free: int) -> float:
     """Rough nanoseconds to factor the free rows. Costs are counted, never timed, so results repeat."""
     return free * free * (2.0 + 0.012 * free)
 
 
 @inner
-def swap_cost(free: int, n: int) -> float:
+def _swap_cost(free: int, n: int) -> float:
     """Rough nanoseconds for the active-set method to free or pin one row."""
     return 150 + 0.5 * n + free * (20 + 0.12 * free)
 

@@ -9,8 +9,15 @@ from ssrmodels.dual import Table
 from ssrmodels.jit import compiled, inner
 from ssrmodels.solvers.active_set import minimise, price
 from ssrmodels.solvers.factor import close_up, remove
-from ssrmodels.solvers.pairs import factor_cost, pair_steps
-from ssrmodels.solvers.state import State, allocate, catch_up, lay_out, note_move, value_of
+from ssrmodels.solvers.pairs import pair_steps
+from ssrmodels.solvers.state import (
+    State,
+    allocate,
+    catch_up,
+    lay_out,
+    note_move,
+    value_of,
+)
 
 # The largest violation left, as a share of the targets' spread.
 TOLERANCE = 1e-9
@@ -54,10 +61,10 @@ def _walk(
 ) -> None:
     state = lay_out(numbers_memory, floats, R, integers)
     numbers, (lines, cells, n) = state.numbers, betas.shape
-    numbers.balanced, numbers.total = balanced, total
+    numbers.balanced, numbers.by_pairs, numbers.total = balanced, balanced, total
     for i in range(n):
         state.beta[i] = betas[0, 0, i]
-    cold, by_pairs, centre, spread = True, True, 0.0, 1.0
+    centre, spread = 0.0, 1.0
     for line in range(lines):
         Q = Qs[line % len(Qs)]
         if line < len(Qs):
@@ -69,39 +76,48 @@ def _walk(
             upper = uppers[line % uppers.shape[0], cell % uppers.shape[1]]
             numbers.epsilon = epsilons[line % epsilons.shape[0], cell % epsilons.shape[1], 0]
             numbers.budget = budgets[line % budgets.shape[0], cell % budgets.shape[1], 0]
-            numbers.work = 0.0
             if turn == 0 or zs.shape[1] > 1:
                 centre, spread = _take_targets(
                     state, zs[line % zs.shape[0], cell % zs.shape[1]], lower, upper
                 )
-            _carry(state, lower, upper, not cold)
-            size = _make_feasible(state)
-            catch_up(state, Q)
-            # Rounding in Qβ puts a floor under the violations that can be told from zero.
-            numbers.tolerance = max(TOLERANCE * (scale if scale > 0 else spread), 1e-16 * numbers.d * size)
-
-            solved = not cold and (numbers.tight or numbers.tube == 0)
-            solved = solved and value_of(price(state)) <= numbers.tolerance
-            if not solved and balanced and by_pairs:
-                solved = pair_steps(state, Q, rough)
-                _forget_factor(state)
-                numbers.tight = _is_spent(state)
-                by_pairs = solved
-            if not solved:
-                numbers.work = 0.0
-                if not numbers.tight:
-                    numbers.tube = 0.0
-                solved = minimise(state, Q, _free_the_rest(state))
-                by_pairs = numbers.work > 4 * factor_cost(numbers.size) + 4 * n * (40 + 0.5 * n)
+            _carry(state, lower, upper)
+            solved = _solve(state, Q, TOLERANCE * (scale if scale > 0 else spread), rough)
             for i in range(n):
                 betas[line, cell, i] = state.beta[i]
+                state.beta[i] = state.beta[i] if solved else 0.0
             guess[line, cell, 0], guess[line, cell, 1] = numbers.b + centre, numbers.tube
-            cold = not solved
-            if cold:
-                for i in range(n):
-                    state.beta[i] = 0.0
-                numbers.b = numbers.tube = 0.0
+            if not solved:
+                numbers.b, numbers.tube, numbers.by_pairs = 0.0, 0.0, balanced
                 _take_matrix(state, Q)
+
+
+@inner
+def _solve(state: State, Q: Floats, tolerance: float, rough: float) -> bool:
+    """Pair steps go first until they fail to finish a problem. From then on the factor is kept."""
+    numbers, solved = state.numbers, False
+    for attempt in range(3):
+        changed, used = _make_feasible(state)
+        if solved and not changed:
+            break
+        numbers.stale = 0
+        for i in range(len(Q)):
+            state.moved[numbers.stale] = i
+            numbers.stale += state.beta[i] != state.counted[i]
+        catch_up(state, Q)
+        # Rounding in Qβ puts a floor under the violations that can be told from zero.
+        numbers.tolerance = max(tolerance, 1e-16 * numbers.d * used)
+        numbers.tight = used >= numbers.budget * (1 - 1e-12)
+        numbers.tube *= numbers.tight
+        if value_of(max(price(state), 0)) <= numbers.tolerance:
+            return True
+        if numbers.by_pairs:
+            _forget_factor(state)
+            numbers.by_pairs = pair_steps(state, Q, rough)
+            if numbers.by_pairs:
+                return True
+        solved = minimise(state, Q, _free_the_rest(state), attempt == 0)
+        # Bold steps can end with the sums a little off, which the next attempt looks for.
+    return solved
 
 
 @inner
@@ -142,7 +158,7 @@ def _forget_factor(state: State) -> None:
 
 
 @inner
-def _carry(state: State, lower: Floats, upper: Floats, follow: bool) -> None:
+def _carry(state: State, lower: Floats, upper: Floats) -> None:
     """Move β into new bounds. Rows at a cap follow it, and the rest scale as most of those do."""
     numbers, beta = state.numbers, state.beta
     ratio, votes, capped, inside = 1.0, 0, 0, 0
@@ -153,7 +169,7 @@ def _carry(state: State, lower: Floats, upper: Floats, follow: bool) -> None:
         inside += (value != 0) & ~at_cap
         state.step[i] = (upper[i] if value > 0 else lower[i]) / value if at_cap else 0.0
     # Pair steps do better from an unscaled start when few rows are at a cap.
-    follow = follow and (numbers.size > 0 or 4 * capped > inside)
+    follow = not numbers.by_pairs or 4 * capped > inside
     if follow and capped:
         for i in range(len(beta)):  # Boyer and Moore's majority vote
             own = state.step[i]
@@ -169,34 +185,31 @@ def _carry(state: State, lower: Floats, upper: Floats, follow: bool) -> None:
         state.counted[i] *= kept
         state.product[i] *= kept
         state.lower[i], state.upper[i] = lower[i], upper[i]
+    leaving = 0
     for k in range(numbers.size):
         row = state.rows[k]
         if (upper[row] if state.sign[row] > 0 else lower[row]) == 0:
-            state.sign[row] = 0.0
-            remove(state.R, state.rows, numbers.size, k, state.sides)
+            state.sign[row], state.keys[leaving], leaving = 0.0, k, leaving + 1
+    remove(state.R, state.rows, numbers.size, state.keys[:leaving], state.sides)
     numbers.size = close_up(state.R, state.rows, numbers.size, state.sides, state.keys)
 
 
 @inner
-def _make_feasible(state: State) -> float:
-    """Shrink multipliers towards zero until both sum constraints hold. Return the caps' total in use."""
+def _make_feasible(state: State) -> tuple[bool, float]:
+    """Shrink multipliers towards zero until both sum constraints hold. Return whether it had to, and Σ|β|."""
     numbers, beta = state.numbers, state.beta
     net, used = 0.0, 0.0
     for i in range(len(beta)):
         net += beta[i]
         used += abs(beta[i])
-    over, uneven = max(used - numbers.budget, 0.0), net - numbers.total if numbers.balanced else 0.0
-    over = max(over, abs(uneven))
-    if over > 1e-14 * used:
-        lean = uneven if numbers.balanced else over * net / used
-        for side in (1.0, -1.0):
-            _shrink(state, side, (over + side * lean) / 2, 1e-15 * used)
-    numbers.stale = 0
-    for i in range(len(beta)):
-        state.moved[numbers.stale] = i
-        numbers.stale += beta[i] != state.counted[i]
-    numbers.tight = _is_spent(state)
-    return used
+    uneven = net - numbers.total if numbers.balanced else 0.0
+    over = max(used - numbers.budget, abs(uneven))
+    if over <= 1e-14 * used:
+        return False, used
+    lean = uneven if numbers.balanced else over * net / used
+    for side in (1.0, -1.0):
+        _shrink(state, side, (over + side * lean) / 2, 1e-15 * used)
+    return over > 1e-13 * used, used - over
 
 
 @inner
@@ -224,16 +237,6 @@ def _shrink(state: State, side: float, excess: float, noise: float) -> None:
         taken = min(excess, abs(beta[nearest]))
         beta[nearest] -= side * taken
         excess -= taken
-
-
-@inner
-def _is_spent(state: State) -> bool:
-    if state.numbers.budget == np.inf:
-        return False
-    used = 0.0
-    for i in range(len(state.beta)):
-        used += abs(state.beta[i])
-    return used >= state.numbers.budget * (1 - 1e-12)
 
 
 @inner

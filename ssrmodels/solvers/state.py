@@ -11,13 +11,13 @@ from ssrmodels.jit import inner
 _NUMBERS = np.dtype(
     [
         (name, np.float64)
-        for name in ("epsilon", "budget", "total", "b", "tube", "tolerance", "d", "ridge", "shift", "work", "drift")
+        for name in ("epsilon", "budget", "total", "b", "tube", "tolerance", "d", "ridge", "shift", "drift")
     ]
-    + [(name, np.intp) for name in ("size", "stale", "balanced", "tight", "factored")]
+    + [(name, np.intp) for name in ("size", "stale", "balanced", "tight", "by_pairs")]
 )
+RESIDUAL, ONES, SIGNS = 0, 1, 2
+# Enough for any matrix that can be held.
 _INDEX_BITS = 0xFFFF
-# The largest problem whose rows fit in those bits.
-MOST_ROWS = _INDEX_BITS
 
 
 class State(NamedTuple):
@@ -99,7 +99,6 @@ def catch_up(state: State, Q: Floats) -> None:
             state.numbers.drift += 1e-16 * state.numbers.d * abs(change[count])
             count += 1
     state.numbers.stale = 0
-    state.numbers.work += 0.12 * count * len(beta)
     last = count - 1
     for k in range(0, count, 4):
         a, b, c, d = (

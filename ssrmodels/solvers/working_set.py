@@ -18,8 +18,7 @@ _JOINING = 600
 def solve(problem: Problem, start: Floats | None = None) -> tuple[Floats, Floats]:
     """Return β and its (intercept, tube). `start` is a feasible point, such as a neighbour's solution."""
     targets = problem.z[problem.upper > problem.lower]
-    scale = max(targets.std(), 1e-6 * abs(targets.mean())) or 1.0
-    d = problem.Q.diagonal().max()
+    scale, d = problem.spread, problem.Q.diagonal().max()
     beta = np.zeros(len(problem.z)) if start is None else start.copy()
     product = beta @ problem.Q
     multipliers = np.array([0.0 if problem.total is None else np.median(targets), 0.0])
