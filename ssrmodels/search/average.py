@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ssrmodels.arrays import Floats, Integers
-from ssrmodels.kernels import Expansion
+from ssrmodels.kernels import Expansion, Kernel
 from ssrmodels.labels import targets
 from ssrmodels.search.base import Search
 from ssrmodels.search.grid import Axis, size
@@ -16,11 +16,15 @@ from ssrmodels.search.scoring import Job, Scored, pooled, score
 from ssrmodels.splits import Fits, Functions
 
 _NEGLIGIBLE = 1e-12
+# Two cells are alike if their held-out predictions differ, in mean square, by this share of the least error.
+_ALIKE = 0.003
+_MOST_COMPARED = 2048
 
 
 class GridAverageCV(Search):
     """Average the predictions of every cell, with weights proportional to cv_mse^(-l/6) for l labels.
 
+    Cells that predict alike share one such weight, so a flat stretch of the grid does not outvote the rest.
     With few labels, picking one cell is itself a large source of error; with many, the weights close in on the
     best cell. It takes `GridCV`'s arguments. After `fit`: `cv_results_`, `weights_` (in its order) and `folds_`.
     In a sweep it is one cell, whose held-out predictions are the weighted mean of its cells'.
@@ -33,7 +37,7 @@ class GridAverageCV(Search):
         X, y = self._inputs(X, reset=True), targets(y)
         job = self._prepare(X, y, groups, final=True)
         scored = self._all_cells(job)
-        self.weights_ = _weights(self._summarise(axes, scored, job, y), len(job.labels))
+        self.weights_ = _weights(self._summarise(axes, scored, job, y), scored, job.labels)
         self._mixture, self._x, self._y = _mixture(scored, self.weights_), job.features, job.target
         return self
 
@@ -63,7 +67,7 @@ class GridAverageCV(Search):
             )
             yield Scored(cells, Fits(nothing, None), nothing, cv_mse[:1], cv_mse[:1], errors)
             return
-        weights = _weights(cv_mse, len(job.labels))
+        weights = _weights(cv_mse, scored, job.labels)
         held_out = sum(_mean(weights[path.cells], path.held_out) for path in scored) + np.zeros((1, 1))
         residuals = [path.fits.kkt[weights[path.cells] > 0] for path in scored if path.fits.kkt is not None]
         kkt = np.concatenate(residuals).max(keepdims=True) if residuals else None
@@ -80,11 +84,26 @@ class _Mixture:
         return sum(_mean(weights, functions(X)) for weights, functions in self.parts) + np.zeros((1, 1))
 
 
-def _weights(cv_mse: Floats, labels: int) -> Floats:
+def _weights(cv_mse: Floats, scored: list[Scored], labels: Floats) -> Floats:
     errors = np.maximum(np.nan_to_num(cv_mse, nan=np.inf, posinf=np.inf), 1e-300)
-    weights = (errors.min() / errors) ** (labels / 6)
+    weights = (errors.min() / errors) ** (len(labels) / 6)
     weights[weights < _NEGLIGIBLE] = 0
+    used = np.flatnonzero(weights)
+    residuals = np.empty((len(used), len(labels)))
+    for path in scored:
+        own = weights[path.cells] > 0
+        residuals[np.searchsorted(used, path.cells[own])] = path.held_out[own] - labels
+    weights[used] /= _copies(residuals / np.sqrt(errors.min() * len(labels)))
     return weights / weights.sum()
+
+
+def _copies(residuals: Floats) -> Floats:
+    """How many cells predict like each one, itself included. In a huge grid, a fixed sample estimates it."""
+    others = residuals
+    if len(residuals) > _MOST_COMPARED:
+        others = np.random.default_rng(0).choice(residuals, _MOST_COMPARED, replace=False)
+    each = np.full((1, len(others)), len(residuals) / len(others))
+    return np.maximum(Kernel("rbf", _ALIKE).expand(each, others, residuals)[0], 1)
 
 
 def _mixture(scored: list[Scored], weights: Floats) -> _Mixture:

@@ -31,7 +31,9 @@ def test_tests_are_clean_values_of_the_function(name, low, high, truth):
     assert (sample.X_test.min(), sample.X_test.max()) == pytest.approx((low, high), abs=(high - low) / 100)
 
 
-@pytest.mark.parametrize(("name", "plane", "first", "turns"), [("spiral", [0, 1], 1, 3), ("sheet", [0, 2], 1.5, 1.5)])
+@pytest.mark.parametrize(
+    ("name", "plane", "first", "turns"), [("spiral", [0, 1], 1, 3), ("sheet", [0, 2], 1.5, 1.5)]
+)
 def test_rolled_targets_are_one_wave_along_the_roll(name, plane, first, turns):
     sample = draw(synthetic(name, rows=500))
     angle = np.hypot(*sample.X[:, plane].T)

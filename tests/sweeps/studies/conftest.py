@@ -1,0 +1,1 @@
+from tests.sweeps.datasets.public_files import loopback_only  # noqa: F401
