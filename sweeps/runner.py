@@ -144,6 +144,7 @@ def run(sweep: Sweep, out: Location, options: Options) -> str:
 
 
 def _open(folder: Folder) -> Store | None:
+    folder.check()
     if folder.exists(MANIFEST) or unfinished_steps(folder):
         return Store(folder)
     for table in (*BATCH_TABLES, "selected"):

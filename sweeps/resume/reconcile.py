@@ -66,7 +66,8 @@ class Reconciler:
         found = self.survey
         for number in found.damaged.keys() - {PLACEHOLDER}:
             for name in (file_name(table, number) for table in BATCH_TABLES):
-                change.remove(name, to=f"{self.archive}/damaged/{name}")
+                if store.folder.exists(name):
+                    change.remove(name, to=f"{self.archive}/damaged/{name}")
         rows = []
         for number in sorted(set(found.batches) - {PLACEHOLDER}):
             if number in untidy:
@@ -130,6 +131,7 @@ class Reconciler:
                 if dataset in self.stale["datasets"]:
                     change.write_table(f"{self.archive}/{name}", file.read())
                 else:
+                    file.scan_contents()
                     whole.add(dataset)
             if dataset not in whole and dataset not in self.definition.sweep.data:
                 change.remove(name)

@@ -67,7 +67,7 @@ def is_stale(table: pa.Table, stale: Mapping[Kind, set[str]]) -> np.ndarray:
 def selection_is_stored(store: Store, layout: Layout, found: Survey) -> bool:
     """Whether selected/ holds just what the survey would select."""
     try:
-        places = layout.locate(store.read("selected", KEYS))
+        places = layout.locate(store.read("selected"))
     except DamagedFileError:
         return False
     units = found.contenders["unit"]
@@ -88,6 +88,8 @@ def _read_keys(store: Store, names: Mapping[str, str], number: int) -> pa.Table:
             raise _BrokenBatchError(name)
         try:
             with store.open(names[name], dictionaries=["dataset", "method"]) as file:
+                # Reading every column tests every checksum.
+                file.scan_contents()
                 if table == "cells":
                     keys = file.read([*KEYS, "cv_mse", "finalist", "active"])
         except DamagedFileError:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -27,9 +28,19 @@ class Folder:
             endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
             if not region:
                 region = "us-east-1" if endpoint else fs.resolve_s3_region(self.root.partition("/")[0])
-            self.filesystem = fs.S3FileSystem(region=region, endpoint_override=endpoint)
+            self.filesystem = fs.S3FileSystem(
+                region=region, endpoint_override=endpoint, allow_delayed_open=True
+            )
         else:
             raise SweepError(f"Cannot keep results at {text}. Give a folder, or s3://bucket/path.")
+
+    def check(self) -> None:
+        """Refuse a place that cannot become a folder."""
+        bucket = self.root.partition("/")[0]
+        if self.is_local and os.path.isfile(self.root):
+            raise SweepError(f"{self.location} is a file. Give a folder for the results.")
+        if not self.is_local and self.filesystem.get_file_info(bucket).type == fs.FileType.NotFound:
+            raise SweepError(f"There is no bucket named {bucket}. Create it first.")
 
     def path(self, name: str) -> str:
         """The path of a file, as `filesystem` knows it."""
@@ -72,7 +83,7 @@ class Folder:
         self.filesystem.move(self.path(source), self.path(target))
 
     def delete(self, name: str) -> None:
-        if self.exists(name):
+        with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
 
     def _make_parent(self, name: str) -> None:

@@ -50,10 +50,11 @@ class Store:
     def names(self, table: Table) -> dict[str, str]:
         """The name of each of a table's files, and where its content is.
 
-        The two differ only while a change is half made, which is then read as if it were finished.
+        The two differ only if a change was left half made, which is then read as if it were finished.
         """
+        steps = unfinished_steps(self.folder)
         found = {name: name for name in self.folder.sizes(table)}
-        for source, target in unfinished_steps(self.folder):
+        for source, target in steps:
             found.pop(source, None)
             if target and target.startswith(f"{table}/"):
                 found[target] = source
@@ -73,7 +74,7 @@ class Store:
         """One Parquet file, with the columns named in `dictionaries` left encoded."""
         with self.folder.filesystem.open_input_file(self.folder.path(name)) as source:
             try:
-                yield pq.ParquetFile(source, read_dictionary=dictionaries)
+                yield pq.ParquetFile(source, read_dictionary=dictionaries, page_checksum_verification=True)
             except (pa.ArrowInvalid, OSError) as error:
                 # Arrow reports bad content as an OSError too, but with no error number.
                 if getattr(error, "errno", None) or "AWS Error" in str(error):
@@ -95,8 +96,11 @@ class Store:
     def read(self, table: Table, columns: Sequence[str] | None = None) -> pa.Table:
         """A whole table."""
         empty = self.schema(table).empty_table()
-        parts = [empty if columns is None else empty.select(columns), *self.scan(table, columns)]
-        return pa.concat_tables(parts)
+        try:
+            parts = list(self.scan(table, columns))
+        except FileNotFoundError:  # A run has just merged its files.
+            parts = list(self.scan(table, columns))
+        return pa.concat_tables([empty if columns is None else empty.select(columns), *parts])
 
     def predictions(self, dataset: str | None = None, method: str | None = None) -> pa.Table:
         """The predictions of the selected cells: one row for each data set, method and replication."""

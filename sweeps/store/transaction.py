@@ -5,6 +5,7 @@ change counts as made: whoever finds a journal can finish it, because every step
 """
 
 import json
+import time
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -13,22 +14,28 @@ from uuid import uuid4
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sweeps.store.claim import is_claimed
 from sweeps.store.folder import Folder
 
 _STAGING = ".staging"
 _JOURNAL = f"{_STAGING}/journal.json"
+_PATIENCE_SECONDS = 60.0
 
 Step = tuple[str, str | None]
 """Move a file to a new name or, with None, delete it."""
 
 
 class Transaction:
-    """A context whose changes take effect at its end, unless it ends in an exception."""
+    """A context whose changes take effect at its end, unless it ends in an exception.
+
+    The folder must be claimed, and recovered from any earlier run.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._removals: list[Step] = []
         self._arrivals: list[Step] = []
+        self._staged: list[str] = []
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         self._arrivals.append((self._stage(content), name))
@@ -37,7 +44,14 @@ class Transaction:
         sink = pa.BufferOutputStream()
         # Measured values never repeat, so a dictionary of them only costs time.
         repeating = [field.name for field in table.schema if not _is_measured(table[field.name])]
-        pq.write_table(table, sink, compression="zstd", use_dictionary=repeating, row_group_size=1 << 17)
+        pq.write_table(
+            table,
+            sink,
+            compression="zstd",
+            use_dictionary=repeating,
+            row_group_size=1 << 17,
+            write_page_checksum=True,
+        )
         self.write(name, sink.getvalue())
 
     def remove(self, name: str, to: str | None = None) -> None:
@@ -46,11 +60,11 @@ class Transaction:
 
     def _stage(self, content: bytes | pa.Buffer) -> str:
         name = f"{_STAGING}/{uuid4().hex}"
+        self._staged.append(name)
         self._folder.write(name, content)
         return name
 
     def __enter__(self) -> Self:
-        recover(self._folder)
         return self
 
     def __exit__(
@@ -59,11 +73,18 @@ class Transaction:
         # Removals come first, so that a reader of the bare files never sees a row twice.
         steps = self._removals + self._arrivals
         if kind is not None:
-            with suppress(OSError):
-                recover(self._folder)
+            self._discard()
         elif steps:
-            self._folder.move(self._stage(json.dumps(steps).encode()), _JOURNAL)
-            recover(self._folder)
+            try:
+                journal = self._stage(json.dumps(steps).encode())
+            except OSError:
+                self._discard()
+                raise
+            _apply(self._folder, [(journal, _JOURNAL), *steps, (_JOURNAL, None)])
+
+    def _discard(self) -> None:
+        with suppress(OSError):
+            _apply(self._folder, [(name, None) for name in self._staged])
 
 
 def _is_measured(column: pa.ChunkedArray) -> bool:
@@ -71,17 +92,30 @@ def _is_measured(column: pa.ChunkedArray) -> bool:
 
 
 def unfinished_steps(folder: Folder) -> list[Step]:
-    """What remains of a change that is under way, or was interrupted."""
-    steps = json.loads(folder.read(_JOURNAL) or "[]")
-    return [(source, target) for source, target in steps if folder.exists(source)]
+    """What remains of a change that was interrupted. One that is being made is waited for."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while folder.exists(_JOURNAL):
+        if time.monotonic() > deadline or not is_claimed(folder):
+            return _remaining(folder)
+        time.sleep(0.02)
+    return []
 
 
 def recover(folder: Folder) -> None:
     """Finish the change in the journal, and discard whatever was staged for one that never got there."""
-    for source, target in unfinished_steps(folder):
+    _apply(folder, _remaining(folder))
+    for name in folder.sizes(_STAGING):
+        folder.delete(name)
+
+
+def _remaining(folder: Folder) -> list[Step]:
+    steps = json.loads(folder.read(_JOURNAL) or "[]")
+    return [(source, target) for source, target in steps if folder.exists(source)]
+
+
+def _apply(folder: Folder, steps: list[Step]) -> None:
+    for source, target in steps:
         if target is None:
             folder.delete(source)
         else:
             folder.move(source, target)
-    for name in folder.sizes(_STAGING):
-        folder.delete(name)

@@ -72,7 +72,6 @@ class Writer:
 
     @contextmanager
     def change(self) -> Iterator[Transaction]:
-        self._check_claim()
         with Transaction(self.folder) as change:
             yield change
             self._check_claim()
@@ -94,14 +93,14 @@ class Writer:
         with self.change() as change:
             if self._last is None:
                 self._last = max(batch_numbers(Store(self.folder), (*BATCH_TABLES, "selected")))
+                for table in BATCH_TABLES:
+                    change.remove(file_name(table, PLACEHOLDER))
             self._last += 1
             if learned:
                 for name in learned:
                     columns[name] = {"role": "fit", "source": name.removeprefix("fit_"), "type": "double"}
                 self._widen(change)
             for table in BATCH_TABLES:
-                if self.folder.exists(file_name(table, PLACEHOLDER)):
-                    change.remove(file_name(table, PLACEHOLDER))
                 self.write(change, table, self._last, getattr(batch, table))
             if len(selected):
                 self.write(change, "selected", self._last, selected)
