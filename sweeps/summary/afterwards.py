@@ -51,7 +51,7 @@ def _in_grid_order(source: Source, points: pd.DataFrame) -> pd.DataFrame:
     for method, rows in points.groupby("method"):
         place = np.zeros(len(rows), int)
         for axis in source.axes(method):
-            place = place * len(axis["values"]) + positions(rows[axis["column"]], axis["values"]).to_numpy()
+            place = place * len(axis["values"]) + positions(rows[axis["column"]], axis["values"])
         parts.append(rows[["method", "point"]].assign(place=place))
     return pd.concat(parts)
 

@@ -65,18 +65,18 @@ def _verdict(result: Paired, p_holm: float, lower_is_better: bool | None) -> str
     return "better" if (result.difference < 0) == lower_is_better else "worse"
 
 
-def interval_texts(rows: list[dict]) -> list[tuple[str, str]]:
-    """Each difference and its interval, to shared decimals."""
-    places = shared_places((row["difference_se"] for row in rows), (row["difference"] for row in rows))
-    return [
-        (
-            fixed(row["difference"], decimals, signed=True),
-            MISSING
-            if math.isnan(row["lower"])
-            else f"[{fixed(row['lower'], decimals, True)}, {fixed(row['upper'], decimals, True)}]",
-        )
-        for row, decimals in zip(rows, places, strict=True)
-    ]
+def printed_rows(frame: pd.DataFrame) -> list[dict]:
+    """The rows that hold a comparison, each with its difference and interval as text, to its data set's decimals."""
+    rows = []
+    for _, part in frame.dropna(subset="pairs").groupby("dataset", sort=False):
+        places = shared_places(part["difference_se"], part["difference"])
+        for row, decimals in zip(part.to_dict("records"), places, strict=True):
+            shown, lower, upper = (
+                fixed(row[key], decimals, True) for key in ("difference", "lower", "upper")
+            )
+            interval = MISSING if math.isnan(row["lower"]) else f"[{lower}, {upper}]"
+            rows.append(row | {"shown": shown, "interval": interval, "decimals": decimals})
+    return rows
 
 
 def rounded_up(needed: float) -> str:
@@ -91,28 +91,32 @@ def against(frame: pd.DataFrame) -> str:
     return frame["baseline"].iloc[0] if frame["baseline"].nunique() == 1 else "each method's baseline"
 
 
-def row_name(row: Mapping, frame: pd.DataFrame) -> str:
-    return row["method"] if frame["baseline"].nunique() == 1 else f"{row['method']} − {row['baseline']}"
+def row_names(frame: pd.DataFrame) -> dict[str, str]:
+    """What to call each compared method: with its baseline, unless all have the same."""
+    baselines = dict(zip(frame["method"], frame["baseline"], strict=True))
+    alike = len(set(baselines.values())) == 1
+    return {method: method if alike else f"{method} − {baseline}" for method, baseline in baselines.items()}
+
+
+def _outlook(needed: float) -> str:
+    if math.isnan(needed):
+        return ""
+    return (
+        f" ({'data' if math.isinf(needed) else '>1M' if needed > _MOST_REPLICATIONS else rounded_up(needed)})"
+    )
 
 
 def comparison_layout(scores: Scores, frame: pd.DataFrame) -> Layout:
     several = len(scores.sheets) > 1
     # With one comparison for each data set, the data sets make the rows.
     single = several and frame["method"].nunique() == 1
-    rows = []
-    for dataset, part in frame.groupby("dataset", sort=False):
-        records = part.to_dict("records")
-        for row, texts in zip(records, interval_texts(records), strict=True):
-            verdict = row["verdict"]
-            if verdict == "unresolved":
-                n = row["needed"]
-                verdict += (
-                    f" ({'data' if math.isinf(n) else '>1M' if n > _MOST_REPLICATIONS else rounded_up(n)})"
-                )
-            figures = *texts, p_value(row["p_holm"]), f"{row['wins']}/{row['ties']}/{row['losses']}"
-            name = dataset if single else row_name(row, frame)
-            entries = Entry(name), *map(number, (*figures, str(row["pairs"]))), Entry(verdict)
-            rows.append(Row(entries, dataset if several and not single else ""))
+    names, rows = row_names(frame), []
+    for row in printed_rows(frame):
+        name = row["dataset"] if single else names[row["method"]]
+        counts = f"{row['wins']}/{row['ties']}/{row['losses']}"
+        figures = row["shown"], row["interval"], p_value(row["p_holm"]), counts, str(row["pairs"])
+        entries = Entry(name), *map(number, figures), Entry(row["verdict"] + _outlook(row["needed"]))
+        rows.append(Row(entries, row["dataset"] if several and not single else ""))
     subject = f"of {frame['method'].iloc[0]} " if single else ""
     where = "" if several else f" on {scores.sheets[0].dataset}"
     title = f"{scores.label}{where}: paired difference {subject}from {against(frame)}{scores.marks}"
@@ -143,14 +147,10 @@ def tally_layout(scores: Scores, frame: pd.DataFrame) -> Layout:
     """The verdicts counted over data sets, for a study too wide to read row by row."""
     order = "better", "lower", "unresolved", "worse", "higher", "identical", "untested"
     verdicts = [verdict for verdict in order if (frame["verdict"] == verdict).any()]
+    counts = pd.crosstab(frame["method"], frame["verdict"])[verdicts]
     rows = tuple(
-        Row(
-            (
-                Entry(row_name(part.iloc[0], frame)),
-                *(number(str((part["verdict"] == v).sum())) for v in verdicts),
-            )
-        )
-        for _, part in frame.groupby("method", sort=False)
+        Row((Entry(name), *(number(str(n)) for n in counts.loc[method])))
+        for method, name in row_names(frame).items()
     )
     title = f"{scores.label} against {against(frame)}: data sets by verdict{scores.marks}"
     return Layout(

@@ -9,7 +9,7 @@ MISSING = "n/a"
 
 def place(error: float, value: float) -> int:
     """Decimals that show two digits of the error, or four of a value whose error is unknown or nil."""
-    if math.isfinite(error) and error > 1e-9 * abs(value):
+    if _has_error(error, value):
         return 1 - _exponent(error, 2)
     if not math.isfinite(value) or (value == round(value) and abs(value) < 1e7):
         return 0
@@ -20,9 +20,16 @@ def shared_places(errors: Iterable[float], values: Iterable[float]) -> list[int]
     """Places for figures that are read side by side: those within one decimal of the usual take it."""
     pairs = list(zip(errors, values, strict=True))
     own = [place(error, value) for error, value in pairs]
+    measured = [decimals for decimals, pair in zip(own, pairs, strict=True) if _has_error(*pair)]
     known = [decimals for decimals, (_, value) in zip(own, pairs, strict=True) if math.isfinite(value)]
-    usual = median_high(known or [0])
-    return [usual if abs(decimals - usual) <= 1 else decimals for decimals in own]
+    usual = median_high(measured or known or [0])
+
+    def joins(decimals: int, error: float, value: float) -> bool:
+        # A figure without an error has two digits to spare, and zero suits any place.
+        spare = 2 if measured and not _has_error(error, value) else 1
+        return -1 <= decimals - usual <= spare or value == error == 0
+
+    return [usual if joins(decimals, *pair) else decimals for decimals, pair in zip(own, pairs, strict=True)]
 
 
 def fixed(value: float, decimals: int, signed: bool = False) -> str:
@@ -57,11 +64,19 @@ def count(n: float, noun: str) -> str:
 
 
 def setting(value: object) -> str:
-    """A grid value or a factor's level. Small powers of two are written as such: 2^-7, not 0.0078125."""
+    """A grid value. Small and large powers of two are written as such: 2⁻⁷, not 0.0078125."""
     if not isinstance(value, float):
         return str(value)
     mantissa, exponent = math.frexp(value)
-    return f"2^{exponent - 1}" if mantissa == 0.5 and not -2 < exponent <= 14 else f"{value:.6g}"
+    return power_of_two(value) if mantissa == 0.5 and not -2 < exponent <= 14 else f"{value:.6g}"
+
+
+def power_of_two(value: float) -> str:
+    return "2" + f"{math.log2(value):.0f}".translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+
+
+def _has_error(error: float, value: float) -> bool:
+    return math.isfinite(error) and error > 1e-9 * abs(value)
 
 
 def _exponent(value: float, digits: int) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from sweeps.summary.comparisons import interval_texts, rounded_up
+from sweeps.summary.comparisons import printed_rows, rounded_up
 from sweeps.summary.digits import count, fixed
 from sweeps.summary.names import listing
 from sweeps.summary.published import NOT_REPRODUCED, published_places
@@ -21,9 +21,10 @@ _MOST_SENTENCES = 6
 def findings(source: Source, analyses: Sequence[Analysis]) -> list[str]:
     """The first ranked metric speaks for the study. Published figures are checked on every metric."""
     sentences = [*progress(source), *_failures(analyses[0].means)]
-    for analysis in [analysis for analysis in analyses if len(analysis.comparisons)][:1]:
-        sentences += _ranks(analysis.scores) + _comparisons(analysis.scores, analysis.comparisons)
-    return sentences + [sentence for analysis in analyses for sentence in replication(analysis)]
+    sentences += [sentence for analysis in analyses for sentence in replication(analysis)]
+    if main := next((analysis for analysis in analyses if len(analysis.comparisons)), None):
+        sentences += _ranks(main.scores) + _comparisons(main.scores, main.comparisons)
+    return sentences
 
 
 def progress(source: Source) -> list[str]:
@@ -46,13 +47,15 @@ def replication(analysis: Analysis) -> list[str]:
     if "excludes_published" not in frame:
         return []
     sentences = []
-    for row in frame.dropna(subset="excludes_published").to_dict("records"):
+    for row in printed_rows(frame):
+        if pd.isna(row["excludes_published"]):
+            continue
         theirs = fixed(row["published_difference"], published_places(frame), signed=True)
         claim = (
             f"The published difference in {analysis.scores.label} of {row['method']} from {row['baseline']}"
         )
         claim += f" on {row['dataset']}, {theirs},"
-        ours = f"our 95% interval, {interval_texts([row])[0][1]},"
+        ours = f"our 95% interval, {row['interval']},"
         resolved = not row["lower"] <= 0 <= row["upper"]
         if row["excludes_published"]:
             same = resolved and row["difference"] * row["published_difference"] > 0
@@ -104,7 +107,7 @@ def _comparisons(scores: Scores, frame: pd.DataFrame) -> list[str]:
     if (frame["verdict"] == "untested").all():
         return ["No difference can be tested: that takes at least two replications whose results vary."]
     if len(frame) <= _MOST_SENTENCES:
-        return [_one(scores, row) for row in frame.to_dict("records")]
+        return [_one(scores, row) for row in printed_rows(frame)]
     if len(scores.sheets) == 1:
         return [
             f"By {scores.label} against {baseline}, {verdict}: {listing(list(part['method']), 20)}."
@@ -145,8 +148,7 @@ def _one(scores: Scores, row: dict) -> str:
         )
     if verdict == "identical":
         return f"{where}, {method} and {baseline} have the same {scores.label} in every replication."
-    difference, interval = interval_texts([row])[0]
-    figures = f"{scores.label} {difference}, 95% interval {interval}"
+    figures = f"{scores.label} {row['shown']}, 95% interval {row['interval']}"
     if verdict != "unresolved":
         return f"{where}, {method} is {verdict} than {baseline}: {figures}."
     if not row["lower"] <= 0 <= row["upper"]:

@@ -56,9 +56,8 @@ def markdown(layout: Layout) -> str:
             rows.append([f"*{_markdown_text(row.group)}*", *[""] * (len(layout.header) - 1)])
         rows.append([cell(entry) for entry in row.entries])
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    return (
-        f"**{_markdown_text(layout.title)}**\n\n{body}\n\n{_markdown_text(' '.join(layout.notes))}".rstrip()
-    )
+    title = layout.title and f"**{_markdown_text(layout.title)}**"
+    return "\n\n".join(filter(None, [title, body, _markdown_text(" ".join(layout.notes))]))
 
 
 def _markdown_text(value: str) -> str:

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.summary.comparisons import interval_texts, named_test
-from sweeps.summary.digits import fixed, shared_places
+from sweeps.summary.comparisons import named_test, printed_rows
+from sweeps.summary.digits import fixed, place
 from sweeps.summary.layout import Entry, Layout, Row, number
 from sweeps.summary.scores import scores
 from sweeps.summary.source import Source
@@ -78,13 +78,11 @@ def gap_table(source: Source, metric: str | None) -> Table:
                 records.append((values.metric, sheet.dataset, method, *figures, gap.pairs, name))
     frame = pd.DataFrame(records, columns=[*_COLUMNS, "pairs", "test"])
     rows = []
-    for dataset, part in frame.groupby("dataset", sort=False):
-        own = part.to_dict("records")
-        places = shared_places(part["difference_se"], part["difference"])
-        for row, texts, decimals in zip(own, interval_texts(own), places, strict=True):
-            decimals = decimals if row["difference_se"] > 0 else shared_places([0], [row["tuned"]])[0]
-            shown = fixed(row["tuned"], decimals), fixed(row["fixed"], decimals), *texts, str(row["pairs"])
-            rows.append(Row((Entry(row["method"]), *map(number, shown)), dataset))
+    for row in printed_rows(frame):
+        decimals = row["decimals"] if row["difference_se"] > 0 else place(0, row["tuned"])
+        means = fixed(row["tuned"], decimals), fixed(row["fixed"], decimals)
+        shown = *means, row["shown"], row["interval"], str(row["pairs"])
+        rows.append(Row((Entry(row["method"]), *map(number, shown)), row["dataset"]))
     notes = ["It takes a grid and two replications."]
     if rows:
         notes = [

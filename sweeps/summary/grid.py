@@ -1,5 +1,6 @@
 """Where a stored parameter value lies on its axis of the grid."""
 
+import numpy as np
 import pandas as pd
 
 from sweeps.store.manifest import AxisEntry, Value
@@ -14,8 +15,8 @@ def ascending(axis: AxisEntry) -> list[Value]:
     return sorted(axis["values"], key=float) if is_numeric(axis) else axis["values"]  # type: ignore[arg-type]
 
 
-def positions(stored: pd.Series, values: list[Value]) -> pd.Series:
+def positions(stored: pd.Series, values: list[Value]) -> np.ndarray:
     """The index in `values` of each stored value. sweep.json holds an infinite one as text."""
     index = {value: i for i, value in enumerate(values)}
-    known = {value: index.get(value, index.get(str(value))) for value in stored.dropna().unique()}
-    return stored.map(known).astype(float).where(stored.notna(), index.get(None)).astype(int)
+    found = stored.to_numpy(dtype=object, na_value=None)
+    return np.array([index[value if value in index else str(value)] for value in found], int)

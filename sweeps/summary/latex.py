@@ -7,7 +7,8 @@ from functools import lru_cache
 
 from sweeps.summary.layout import Entry, Layout, one_line
 
-_PAGE_POINTS = 345
+# A little under the true 345, since widths are estimated.
+_PAGE_POINTS = 340
 _LEAST_GAP, _USUAL_GAP = 6, 12
 _ROWS_PER_PAGE = 38
 # The width of a digit at each size, for a 10-point document.
@@ -36,6 +37,7 @@ _ESCAPES = {
     "`": r"\textasciigrave{}",
     '"': r"\texttt{\char34}",
     "−": "$-$",
+    "⁻": "$^-$",
 }
 # Grave, acute, circumflex, tilde, breve, dot, diaeresis, ring, double acute, caron and cedilla.
 _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0306-\u0308\u030a-\u030c\u0327]")
@@ -63,10 +65,13 @@ def latex(layout: Layout) -> str:
     for index, page in enumerate(pages):
         caption = [f"{layout.title} (continued)."] if index else [f"{layout.title}.", *layout.notes]
         lines = [r"\begin{table}[tbp]", r"\centering"]
-        lines += [r"\addtocounter{table}{-1}"] if index else []
-        lines.append(rf"\caption[{{{escape(layout.title)}}}]{{{escape(' '.join(caption))}}}")
+        if layout.title:
+            lines += [r"\addtocounter{table}{-1}"] if index else []
+            lines.append(rf"\caption[{{{escape(layout.title)}}}]{{{escape(' '.join(caption))}}}")
         lines.append(rf"\smallskip{setting.size}\setlength{{\tabcolsep}}{{{setting.gap / 2:.1f}pt}}")
         lines += ["\n\\par\\medskip\n".join(_tabular(part, setting) for part in page), r"\end{table}"]
+        # LaTeX stops when too many floats are waiting for a page.
+        lines += [r"\clearpage"] if index % 5 == 4 else []
         floats.append("\n".join(lines))
     return "\n\n".join(floats)
 

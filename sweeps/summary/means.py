@@ -76,8 +76,22 @@ def by_method(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:
     return Layout(title, ("Data set", *scores.methods), tuple(rows), _notes([scores], frame), divisible=True)
 
 
-def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> Layout:
-    """A column for each metric: the shape for one data set, and for what only some models learn."""
+def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> list[Layout]:
+    """A column for each metric: the shape for one data set, and for what only some models learn.
+
+    Over several data sets, methods that have the same metrics share a table.
+    """
+    if len(several[0].sheets) == 1:
+        return [_side_by_side(several, frame, spread)]
+    having = frame.groupby("method", sort=False)["metric"].unique().map(tuple)
+    layouts = []
+    for metrics in having.unique():
+        own = frame[[having[method] == metrics for method in frame["method"]]]
+        layouts.append(_side_by_side([scores for scores in several if scores.metric in metrics], own, spread))
+    return layouts
+
+
+def _side_by_side(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> Layout:
     metrics, first = [scores.metric for scores in several], several[0]
     single = len(first.sheets) == 1
     entries = {}
@@ -86,7 +100,7 @@ def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> La
         for row, entry in zip(records, mean_entries(records, spread), strict=True):
             entries[metric, row["dataset"], row["method"]] = entry
     rows = []
-    for method in dict.fromkeys(method for scores in several for method in scores.methods):
+    for method in frame["method"].unique():
         for sheet in first.sheets:
             figures = (entries.get((metric, sheet.dataset, method), number(MISSING)) for metric in metrics)
             rows.append(Row((Entry(method if single else sheet.dataset), *figures), "" if single else method))

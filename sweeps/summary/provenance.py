@@ -32,10 +32,12 @@ def layouts(source: Source) -> list[Layout]:
         )
         for name, d in manifest["datasets"].items()
     ]
-    methods = [
-        (name, entry["description"], _grid(source, name), entry["cells"])
+    methods = [(name, entry["description"], entry["cells"]) for name, entry in manifest["methods"].items()]
+    grids = tuple(
+        Row((Entry(axis["name"]), Entry(", ".join(map(setting, ascending(axis))))), name)
         for name, entry in manifest["methods"].items()
-    ]
+        for axis in entry["axes"]
+    )
     runs = [
         (run["started"], run["executor"], run["cells"], run["seconds"] and round(run["seconds"]))
         for run in manifest["runs"]
@@ -44,14 +46,10 @@ def layouts(source: Source) -> list[Layout]:
     return [
         _layout("Settings", ("Setting", "Value"), settings.items()),
         _layout("Data sets", ("Data set", "Design", *sizes), datasets),
-        _layout("Methods", ("Method", "Estimator", "Grid", "Cells"), methods),
+        _layout("Methods", ("Method", "Estimator", "Cells"), methods),
+        Layout("Grids", ("Parameter", "Values"), grids),
         _layout("Runs", ("Started", "Executor", "Cells", "Seconds"), runs),
     ]
-
-
-def _grid(source: Source, method: str) -> str:
-    axes = source.manifest["methods"][method]["axes"]
-    return "; ".join(f"{axis['name']}: {', '.join(map(setting, ascending(axis)))}" for axis in axes)
 
 
 def _layout(title: str, header: tuple[str, ...], rows: Iterable[Sequence[object]]) -> Layout:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pandas as pd
 
-from sweeps.summary.comparisons import describe_tests, interval_texts
+from sweeps.summary.comparisons import describe_tests, printed_rows
 from sweeps.summary.digits import MISSING, fixed
 from sweeps.summary.layout import Entry, Layout, Row, number
 from sweeps.summary.means import SPREADS, mean_entries
@@ -44,6 +44,9 @@ def published_places(frame: pd.DataFrame) -> int:
 def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:
     places = published_places(frame)
     compared = "published_difference" in frame and frame["published_difference"].notna().any()
+    intervals = (
+        {(row["dataset"], row["method"]): row["interval"] for row in printed_rows(frame)} if compared else {}
+    )
     rows = []
     for dataset, part in frame.groupby("dataset", sort=False):
         records = part.to_dict("records")
@@ -65,7 +68,7 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
             elif compared:
                 excluded = row["excludes_published"]
                 entries += [
-                    number(interval_texts([row])[0][1]),
+                    number(intervals[dataset, row["method"]]),
                     number(fixed(row["published_difference"], places, signed=True)),
                     Entry(MISSING if pd.isna(excluded) else "yes" if excluded else "no"),
                 ]

@@ -3,6 +3,7 @@
 import json
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from hashlib import sha256
 from importlib.resources import files
@@ -48,22 +49,25 @@ def page(source: Source, metrics: Sequence[str], baseline: Baseline, own_finding
     layouts += [comparison_layout(a.scores, a.comparisons) for a in analyses if a.is_wide]
     if found := ranking.telling_ranking(main.scores):
         layouts += ranking.rank_table(main.scores, found).layouts
-    choices = tuning.tuning_table(source)
-    diagnostics = list(choices.layouts)
-    if can_measure_gap(source, main.scores.metric):
-        diagnostics += gap_table(source, main.scores.metric).layouts
+    # DuckDB scans the cells outside the interpreter's lock, so it can do that while Matplotlib draws.
+    with ThreadPoolExecutor(1) as background:
+        diagnostics = [background.submit(tuning.tuning_table, source)]
+        if can_measure_gap(source, main.scores.metric):
+            diagnostics.append(background.submit(gap_table, source, main.scores.metric))
+        plots = [_picture(plot) for plot in gallery(source, analyses)]
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = environment.from_string((files("sweeps.summary") / "report.html.jinja").read_text("utf-8"))
     return template.render(
         title=source.manifest["title"] or source.store.folder.location.rpartition("/")[2],
         marks=source.marks.strip(" []"),
         own_findings=own_findings,
-        findings=findings.findings(source, analyses) + tuning.edge_findings(source, choices.frame),
+        findings=findings.findings(source, analyses)
+        + tuning.edge_findings(source, diagnostics[0].result().frame),
         tables=list(_shown(layouts)),
-        plots=[_picture(plot) for plot in gallery(source, analyses)],
-        tuning=list(_shown(diagnostics)),
+        plots=plots,
+        tuning=list(_shown([layout for table in diagnostics for layout in table.result().layouts])),
         failures=[formats.html(layout) for layout in failure_table(source).layouts if layout.rows],
-        provenance=[formats.html(layout) for layout in provenance.layouts(source)],
+        provenance=[formats.html(layout) for layout in provenance.layouts(source) if layout.rows],
     )
 
 

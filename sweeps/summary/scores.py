@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sweeps.store.manifest import Value
-from sweeps.summary.digits import setting
 from sweeps.summary.names import choose, label
 from sweeps.summary.source import Source
 
@@ -103,7 +102,7 @@ def _pooled(sheets: list[Sheet], factor: str) -> list[Sheet]:
         pooled.append(
             replace(
                 max(resampled or members, key=lambda member: member.overlap),
-                dataset=f"{family} {factor}={setting(level)}",
+                dataset=f"{family} {factor}={level}",
                 factors={factor: level},
                 values=np.mean([member.values[:n] for member in members], axis=0),
                 finished=np.all([member.finished[:n] for member in members], axis=0),

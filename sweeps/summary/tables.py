@@ -71,7 +71,7 @@ def mean_table(source: Source, analyses: Sequence[Analysis], spread: str) -> Tab
     layouts = [means.by_method(a.scores, a.means, spread) for a in analyses if a not in together]
     if together:
         frame = pd.concat(analysis.means for analysis in together)
-        layouts.append(means.by_metric([analysis.scores for analysis in together], frame, spread))
+        layouts += means.by_metric([analysis.scores for analysis in together], frame, spread)
     return Table(pd.concat((analysis.means for analysis in analyses), ignore_index=True), tuple(layouts))
 
 

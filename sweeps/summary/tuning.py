@@ -1,5 +1,6 @@
 """Which values cross-validation chose, and whether the grid was wide enough."""
 
+import numpy as np
 import pandas as pd
 
 from sweeps.store.manifest import AxisEntry
@@ -33,10 +34,11 @@ def choices(source: Source) -> pd.DataFrame:
     for (dataset, method), rows in good.groupby(["dataset", "method"], sort=False):
         for axis in source.axes(method):
             values = ascending(axis)
-            counts = positions(rows[axis["column"]], values).value_counts()
-            for i, value in enumerate(values):
-                n = int(counts.get(i, 0))
-                records.append((dataset, method, axis["name"], value, n, n / len(rows)))
+            counts = np.bincount(positions(rows[axis["column"]], values), minlength=len(values))
+            records += [
+                (dataset, method, axis["name"], v, n, n / len(rows))
+                for v, n in zip(values, counts, strict=True)
+            ]
     frame = pd.DataFrame(records, columns=_CHOICES)
     return frame.assign(value=pd.Series([record[3] for record in records], dtype=object))
 
@@ -53,10 +55,10 @@ def edge_frame(source: Source) -> pd.DataFrame:
     for (dataset, method), rows in _tied_ranges(source, columns).groupby(["dataset", "method"], sort=False):
         for axis in axes[method]:
             values, i = ascending(axis), columns.index(axis["column"])
-            usual = values[positions(rows[f"chosen{i}"], values).mode().iloc[0]]
+            usual = values[np.bincount(positions(rows[f"chosen{i}"], values)).argmax()]
             low, high = (rows[f"high{i}"] == values[0]).mean(), (rows[f"low{i}"] == values[-1]).mean()
             figures = values[0], values[-1], usual, len(rows), low, high
-            records.append((dataset, method, axis["name"], *figures, _advice(axis, len(rows), low, high)))
+            records.append((dataset, method, axis["name"], *figures, _advice(axis, low, high)))
     return pd.DataFrame(records, columns=[*_EDGES, "widen"])
 
 
@@ -82,14 +84,14 @@ def _tied_ranges(source: Source, columns: list[str]) -> pd.DataFrame:
     return best.merge(found, on=UNIT)
 
 
-def _advice(axis: AxisEntry, n: int, low: float, high: float) -> str:
+def _advice(axis: AxisEntry, low: float, high: float) -> str:
     values = ascending(axis)
     # With two values every choice is on an edge. With more, an edge must hold over its even share.
     if len(values) < 3:
         return ""
     crowded = max(0.25, 1.5 / len(values))
     floor = values[0] == 0 or (isinstance(values[0], int) and values[0] == 1 and values[1] == 2)
-    ways = [way for way, share in (("down", 0 if floor else low), ("up", high)) if n and share >= crowded]
+    ways = [way for way, share in (("down", 0 if floor else low), ("up", high)) if share >= crowded]
     return "both" if len(ways) == 2 else "".join(ways)
 
 
@@ -124,7 +126,7 @@ def tuning_table(source: Source) -> Table:
     rows.sort(key=lambda row: source.methods.index(row.group))
     notes = [
         "Lowest, Highest: the share of replications whose best cells all lie on that edge of the grid.",
-        "Widen: where an edge holds a quarter of them, and half as many again as an even share.",
+        "Widen: where that share is at least 25%, and 1.5 times an even share.",
     ]
     if several:
         notes.append(f"Shares pool the {len(source.datasets)} data sets; in brackets, on how many to widen.")
@@ -136,12 +138,12 @@ def tuning_table(source: Source) -> Table:
 
 
 def edge_findings(source: Source, frame: pd.DataFrame) -> list[str]:
-    """The edges that are crowded on at least half of the data sets."""
+    """The edges that are crowded on most of the data sets."""
     cures = [
         f"{method}'s {label(parameter)} {cure}"
         for (method, parameter), part in frame.groupby(["method", "parameter"], sort=False)
         for cure, datasets in _cures(part).items()
-        if 2 * len(datasets) >= len(source.datasets)
+        if 2 * len(datasets) > len(source.datasets)
     ]
     return (
         [f"Choices pile up at the edge of a grid. Consider extending {listing(cures, 6)}."] if cures else []

@@ -23,9 +23,10 @@ class Plots:
     ) -> Plot:
         """Paired differences from the baseline with their intervals, and any published difference."""
         source = self._source
-        if not (baselines := source.baselines(baseline)):
+        analysis = analyse(source, [source.metric(metric)], source.baselines(baseline), test)[0]
+        if analysis.comparisons.empty:
             raise SweepError("There is no difference to plot: it takes a baseline and another method.")
-        return errors.differences(analyse(source, [source.metric(metric)], baselines, test)[0])
+        return errors.differences(analysis)
 
     def distributions(self, metric: str | None = None) -> Plot:
         """Box plots of a metric over the replications."""

@@ -47,6 +47,7 @@ _STYLE: Any = {
     "lines.markersize": 3.5,
     "text.usetex": False,
     "text.parse_math": True,
+    "figure.constrained_layout.wspace": 0.05,
     "savefig.dpi": 300,
     # Publishers refuse Matplotlib's default Type 3 fonts.
     "pdf.fonttype": 42,
@@ -127,7 +128,7 @@ def finish(figure: Plot, caption: str, marks: str, x: str = "", y: str = "") -> 
 
 def legend(figure: Plot, entries: Sequence[tuple[Artist | tuple, str]]) -> None:
     handles, labels = zip(*entries, strict=True)
-    fitting = max(1, int(16 * figure.get_figwidth() / (max(map(len, labels)) + 7)))
+    fitting = max(1, int(19 * figure.get_figwidth() / (max(map(len, labels)) + 7)))
     rows = math.ceil(len(entries) / fitting)
     figure.set_figheight(figure.get_figheight() + 0.16 * rows + 0.08)
     columns = math.ceil(len(entries) / rows)
@@ -174,11 +175,3 @@ def name_rows(axes: Axes, names: Sequence[str]) -> None:
         boxes = [[(x, y), (x + w, y), (x + w, y + h), (x, y + h)] for x, y, w, h in stripes]
         shade = PolyCollection(boxes, facecolor="#f3f3f3", zorder=0, transform=axes.get_yaxis_transform())
         axes.add_collection(shade, autolim=False)
-
-
-def setting_label(text: str) -> str:
-    """A grid value as a tick's label, with 2^-7 raised."""
-    base, _, exponent = text.partition("^")
-    if base == "2" and exponent.lstrip("-").isdigit():
-        return "2" + exponent.translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
-    return plain(textwrap.shorten(text, 24, placeholder="…") if " " in text else text[:24])

@@ -18,7 +18,7 @@ def series(scores: Scores, factor: str) -> dict[str, list[Sheet]]:
     groups: dict[str, list[Sheet]] = {}
     for sheet in scores.sheets:
         if factor in sheet.factors:
-            others = (f"{name}={setting(level)}" for name, level in sheet.factors.items() if name != factor)
+            others = (f"{name}={level}" for name, level in sheet.factors.items() if name != factor)
             groups.setdefault(" ".join([sheet.family, *others]), []).append(sheet)
     return {title: sheets for title, sheets in groups.items() if len(sheets) > 1}
 
@@ -50,7 +50,7 @@ def curves(several: Sequence[Scores], factor: str, all_methods: Sequence[str]) -
         if log := canvas.spans_decades(means, 12):
             axes.set_yscale("log")
         step = -(-len(x) // 8)
-        axes.set_xticks(x[::step], [canvas.setting_label(setting(level)) for level in levels[::step]])
+        axes.set_xticks(x[::step], [canvas.plain(setting(level), 10) for level in levels[::step]])
         axes.set_xticks([], minor=True)
         canvas.number_ticks(axes.yaxis, log, most=5)
     methods = dict.fromkeys(method for scores in several for method in scores.methods)

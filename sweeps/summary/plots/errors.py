@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 
-from sweeps.summary.comparisons import against, describe_tests, row_name
+from sweeps.summary.comparisons import against, describe_tests, row_names
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
 from sweeps.summary.scores import Scores
@@ -34,8 +34,8 @@ def _panels(datasets: list[str], rows: int) -> tuple[Plot, list[Axes]]:
 @canvas.styled
 def differences(analysis: Analysis) -> Plot:
     scores, frame = analysis.scores, analysis.frame
-    frame = frame[frame["pairs"] > 0] if "pairs" in frame else frame[:0]
-    names = {row["method"]: row_name(row, frame) for row in frame.to_dict("records")}
+    frame = frame[frame["pairs"] > 0]
+    names = row_names(frame)
     parts = dict(iter(frame.groupby("dataset", sort=False)))
     figure, grid = _panels(list(parts), len(names))
     shown = {}

@@ -1,5 +1,8 @@
 """Heat maps over two parameters of a grid, and how often each value was chosen."""
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from matplotlib.axis import Axis
@@ -8,7 +11,7 @@ from matplotlib.colors import LogNorm, Normalize
 from sweeps.errors import SweepError
 from sweeps.store.manifest import AxisEntry
 from sweeps.summary import tuning
-from sweeps.summary.digits import setting
+from sweeps.summary.digits import power_of_two, setting
 from sweeps.summary.grid import ascending, is_numeric, positions
 from sweeps.summary.names import choose, label, listing
 from sweeps.summary.plots import canvas
@@ -53,11 +56,10 @@ def _two_axes(source: Source, method: str, x: str | None, y: str | None) -> tupl
 
 def _value_ticks(axis: Axis, parameter: AxisEntry, most: int) -> None:
     values = ascending(parameter)
-    names = [setting(value) for value in values]
-    if len(values) > 3 and all(isinstance(v, int | float) and v > 0 and np.log2(v) % 1 == 0 for v in values):
-        names = [f"2^{np.log2(value):.0f}" for value in values]  # type: ignore[arg-type]
+    doubling = len(values) > 3 and all(isinstance(v, int | float) and math.frexp(v)[0] == 0.5 for v in values)
+    name: Callable = power_of_two if doubling else setting
     step = -(-len(values) // most)
-    axis.set_ticks(range(0, len(values), step), [canvas.setting_label(name) for name in names[::step]])
+    axis.set_ticks(range(0, len(values), step), [canvas.plain(name(value), 12) for value in values[::step]])
 
 
 @canvas.styled
@@ -88,32 +90,38 @@ def heatmap(source: Source, x: str | None, y: str | None, metric: str) -> Plot:
         bar.outline.set_visible(False)
         canvas.number_ticks(bar.ax.yaxis, log, most=5)
         rows = chosen[chosen["dataset"] == dataset]
-        places = pd.DataFrame(
-            {i: positions(rows[a["column"]], ascending(a)) for i, a in enumerate((across, up))}
-        )
-        shares = places.value_counts(normalize=True)
-        if len(shares):
-            largest = min(60, (90 / max(image.shape)) ** 2)
-            at = np.array(list(shares.index))
-            axes.scatter(at[:, 0], at[:, 1], s=largest * shares / shares.max(), c="white", ec=INK, lw=0.4)
+        counts = np.zeros(image.shape)
+        np.add.at(counts, tuple(positions(rows[a["column"]], ascending(a)) for a in (up, across)), 1)
+        areas = min(60, (90 / max(image.shape)) ** 2) * counts[counts > 0] / counts.max()
+        axes.scatter(*np.nonzero(counts)[::-1], s=areas, c="white", ec=INK, lw=0.4)  # type: ignore[misc]
         _value_ticks(axes.xaxis, across, 6)
         _value_ticks(axes.yaxis, up, 8)
     others = [label(axis["name"]) for axis in source.axes(method) if axis not in (across, up)]
     how = "averaged over" if source.lower_is_better(metric) is None else "at the best"
     subject = f"Mean {label(metric)} of {method}" + (f", {how} {listing(others)}" if others else "")
     figure.suptitle(canvas.plain(subject, int(14 * figure.get_figwidth())), size=8)
-    caption = f"{subject}. A circle's area shows how often tuning chose that pair. Blank cells had failures."
+    caption = f"{subject}. A circle's area shows how often tuning chose that pair."
+    if len(values) < len(datasets) * len(across["values"]) * len(up["values"]):
+        caption += " A blank pair lacks a result in some replication."
     return canvas.finish(figure, caption, source.marks, x=label(across["name"]), y=label(up["name"]))
 
 
 @canvas.styled
 def choices(source: Source) -> Plot:
     counts = dict(iter(tuning.choices(source).groupby(["method", "parameter"])))
-    cases = [(m, axis) for m in source.methods for axis in source.axes(m) if (m, axis["name"]) in counts]
-    figure, grid = canvas.panels(
-        [f"{method}: {label(axis['name'])}" for method, axis in cases], 0.7, sharey=True
-    )
-    for axes, (method, axis) in zip(grid, cases, strict=True):
+    rows = [[(m, axis) for axis in source.axes(m) if (m, axis["name"]) in counts] for m in source.methods]
+    rows = [row for row in rows if row]
+    # A row for each method, if that fits a page.
+    longest = max(map(len, rows), default=0)
+    columns = longest if len(rows) <= 7 and 2 <= longest <= 4 else 0
+    cases = [case for row in rows for case in (*row, *[None] * (columns - len(row)))]
+    titles = [f"{case[0]}: {label(case[1]['name'])}" if case else "" for case in cases]
+    figure, grid = canvas.panels(titles, 0.65, columns or (4 if len(cases) <= 28 else 6), sharey=True)
+    for axes, case in zip(grid, cases, strict=True):
+        if case is None:
+            axes.remove()
+            continue
+        method, axis = case
         k = len(axis["values"])
         totals = counts[method, axis["name"]]["count"].to_numpy().reshape(-1, k).sum(axis=0)
         edge = [is_numeric(axis) and i in (0, k - 1) for i in range(k)]

@@ -43,7 +43,7 @@ def test_small_figures_keep_their_sign_and_p_is_never_zero():
 
 def test_settings():
     assert [setting(v) for v in (2.0**-7, 0.25, 0.1, 256.0, 3, "rbf")] == [
-        "2^-7",
+        "2⁻⁷",
         "0.25",
         "0.1",
         "256",

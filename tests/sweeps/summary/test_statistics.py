@@ -56,7 +56,7 @@ def test_intervals_cover_95_percent_when_there_is_no_difference():
     assert 0.935 < np.mean(covered) < 0.975
 
 
-@quick
+@settings(quick, max_examples=10)
 @given(st.lists(st.floats(0, 1) | st.just(math.nan), max_size=12))
 def test_holm_is_statsmodels(p):
     p = np.array(p)

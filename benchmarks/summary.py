@@ -1,0 +1,94 @@
+"""Tables and reports
+
+Each time is a whole command in a new process, imports included, and the least of three runs. Memory is that
+process's peak resident size.
+
+The large folder holds 10 million made-up cells in the stored format: 10 data sets, 5 methods, 100 replications
+and 2,000 grid points. Its yardstick is a script in which DuckDB scans the cells once, selects each replication's
+least `cv_mse`, and returns the means as a DataFrame. For the report, the yardstick adds the drawing: importing
+Matplotlib and saving the report's own figures, already built. The ratios are our time over the yardstick's.
+"""
+
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.figure import Figure
+from tests.sweeps.summary.folders import write_folder
+
+SCAN = """
+import sys, duckdb
+duckdb.execute(
+    "SELECT dataset, method, avg(mse) FROM (SELECT dataset, method, arg_min(mse, cv_mse) AS mse"
+    " FROM read_parquet(?) GROUP BY dataset, method, replication) GROUP BY ALL",
+    [sys.argv[1] + "/cells/*.parquet"],
+).df()
+"""
+
+DRAW = """
+import io, sys, time
+from sweeps.summary.source import Source
+from sweeps.summary.tables import analyse
+start = time.perf_counter()
+import matplotlib.figure
+importing = time.perf_counter() - start
+from sweeps.summary.plots.gallery import gallery
+source = Source.open(sys.argv[1])
+figures = list(gallery(source, analyse(source, [])))
+start = time.perf_counter()
+for figure in figures:
+    figure.savefig(io.BytesIO(), format="svg")
+print(importing + time.perf_counter() - start)
+"""
+
+# A child inherits its parent's peak memory, so a small process in between does the measuring.
+MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], check=True, stdout=subprocess.DEVNULL)
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print(time.perf_counter() - start, peak * (1 if sys.platform == "darwin" else 1024) / 1e6)
+"""
+
+
+def _python(*arguments: str | Path) -> list[float]:
+    printed = subprocess.run([sys.executable, "-c", *arguments], check=True, stdout=subprocess.PIPE).stdout
+    return [float(word) for word in printed.split()]
+
+
+def _measure(*arguments: str | Path) -> tuple[float, float]:
+    """Seconds and megabytes."""
+    times, peaks = zip(*(_python(MEASURE, *arguments) for _ in range(3)), strict=True)
+    return min(times), max(peaks)
+
+
+def _sweeps(*arguments: str | Path) -> tuple[float, float]:
+    return _measure("-m", "sweeps.cli", *arguments)
+
+
+def large(folder: Path, replications: int = 100) -> Iterator[Figure]:
+    sizes = {"sigma2": 10, "C1": 20, "C2": 10}
+    grid = {name: [2.0**k for k in range(size)] for name, size in sizes.items()}
+    datasets, methods = {f"data {i}": {} for i in range(10)}, {f"method {i}": grid for i in range(5)}
+    write_folder(folder, datasets, methods, replications)
+    cells = f"{replications / 10:g} million cells"
+    scan, _ = _measure("-c", SCAN, folder)
+    drawing = min(_python(DRAW, folder)[0] for _ in range(2))
+    for command, drawn in (("table", 0.0), ("report", drawing)):
+        ours, peak = _sweeps(command, folder)
+        detail = f"{ours:.2f} s; DuckDB's scan {scan:.2f} s" + (f", drawing {drawn:.2f} s" if drawn else "")
+        yield Figure(f"`sweeps {command}` on {cells}: time", ours / (scan + drawn), at_most=2, detail=detail)
+        yield Figure(f"`sweeps {command}` on {cells}: memory", peak, "MB", at_most=1000)
+
+
+def run() -> Iterator[Figure]:
+    yield Figure("`sweeps --help`", _sweeps("--help")[0], "s", at_most=0.3)
+    with TemporaryDirectory() as scratch:
+        study = Path(scratch, "seok2014")
+        command = [sys.executable, "-m", "sweeps.cli", "run", "seok2014", "--out", study]
+        subprocess.run(command, check=True, capture_output=True)
+        yield Figure("`sweeps table` on `seok2014`", _sweeps("table", study)[0], "s", at_most=1.5)
+        yield Figure("`sweeps report` on `seok2014`", _sweeps("report", study)[0], "s")
+        yield from large(Path(scratch, "large"))

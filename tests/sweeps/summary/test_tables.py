@@ -1,0 +1,221 @@
+"""Means, comparisons, published figures and ranks, against pandas, SciPy and statsmodels on the raw files."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from statsmodels.stats.multitest import multipletests
+
+from sweeps import SweepError
+from tests.sweeps.summary.folders import GRID
+
+
+def stored(results, table="selected"):
+    return pd.read_parquet(results.store.folder.path(table))
+
+
+def by_replication(results, metric="mse"):
+    return stored(results).pivot(index=["dataset", "replication"], columns="method", values=metric)
+
+
+def flowing(table):
+    return " ".join(str(table).split())
+
+
+def shifted(amounts, noise=0.01):
+    """An edit that makes each method's MSE 1 + its amount, give or take a noise of its own."""
+
+    def edit(cells):
+        method = cells["method"][0]
+        draws = np.random.default_rng(list(amounts).index(method)).normal(0, noise, 1000)
+        cells["mse"] = 1 + amounts[method] + draws[cells["replication"]]
+        cells["r"] = 1 / cells["mse"]
+
+    return edit
+
+
+def test_means_and_spreads_are_those_of_the_stored_rows(wide):
+    expected = stored(wide).groupby(["dataset", "method"])["mse"].agg(["mean", "std", "sem", "count"])
+    frame = wide.table("mse").frame.set_index(["dataset", "method"]).loc[expected.index]
+    np.testing.assert_allclose(frame[["mean", "sd", "se", "n"]], expected)
+
+
+def test_the_spread_is_labelled_as_which_it_is(made):
+    results = made(replications=100)
+    row = results.means().frame.iloc[0]
+    for spread, name in (("se", "(Monte Carlo standard error)"), ("sd", "(standard deviation)")):
+        assert name in str(results.means(spread=spread))
+        assert f"{row['mean']:.4f} ({row[spread]:.4f})" in str(results.means(spread=spread))
+    assert "(" not in str(results.means(spread="none"))
+
+
+def test_each_metric_is_ranked_in_its_own_direction(made):
+    results = made(edit=shifted({"A": 0, "B": 1}))
+    table = results.table(["mse", "r", "ssr_sst"])
+    best = table.frame[table.frame["best"]]
+    assert best[["metric", "method"]].values.tolist() == [["mse", "A"], ["r", "A"]]
+    compared = table.frame.dropna(subset="verdict")
+    assert compared[["metric", "verdict", "wins", "losses"]].values.tolist() == [
+        ["mse", "worse", 0, 6],
+        ["r", "worse", 0, 6],
+    ]
+    lines = [
+        line for line in results.means(["mse", "r", "ssr_sst"]).to_markdown().splitlines() if "| " in line
+    ]
+    assert [line.count("**") for line in lines[2:]] == [4, 0]
+    with pytest.raises(SweepError, match="never ranked"):
+        results.ranks("ssr_sst")
+
+
+def test_comparisons_are_scipys_with_holm_over_the_table(made):
+    results = made({"d": {}, "e": {}}, dict.fromkeys("ABC", GRID), replications=30)
+    frame, values = results.comparisons("mse", baseline="B").frame, by_replication(results)
+    tests = [
+        stats.ttest_rel(values.loc[row.dataset, row.method], values.loc[row.dataset, "B"])
+        for row in frame.itertuples()
+    ]
+    assert list(frame["method"]) == ["A", "C", "A", "C"]
+    np.testing.assert_allclose(frame[["lower", "upper"]], [test.confidence_interval() for test in tests])
+    np.testing.assert_allclose(
+        frame["p_holm"], multipletests([test.pvalue for test in tests], method="holm")[1]
+    )
+    assert (frame["wins"] + frame["losses"] == frame["pairs"]).all()
+
+
+def test_repeated_splits_get_the_corrected_test_and_the_table_names_it(made):
+    sizes = {"n_labelled": 20, "n_unlabelled": 5000, "n_hidden": 60, "n_test": 20}
+    results = made({"real": {"design": "resampling", **sizes}, "fresh": sizes}, replications=12)
+    table, plain = results.comparisons(), results.comparisons(test="paired")
+    ratios = table.frame["difference_se"] / plain.frame["difference_se"]
+    np.testing.assert_allclose(ratios, [np.sqrt(1 + 12 * 20 / 80), 1])
+    assert "corrected resampled t-test on real; paired t-test on the others" in flowing(table)
+    assert "Intervals on real hold for these very rows only" in flowing(plain)
+
+
+def test_an_unresolved_difference_says_how_many_replications_would_resolve_it(made):
+    edit = shifted({"A": 0, "B": 0.004})
+    few = made(edit=edit, replications=10)
+    row = few.comparisons().frame.iloc[0]
+    assert row["verdict"] == "unresolved"
+    effect = abs(row["difference"]) / (row["difference_se"] * np.sqrt(10))
+    assert row["needed"] == pytest.approx((2.8 / effect) ** 2, abs=3)
+    assert re.search(r"unresolved: .* takes about [\d,]+ replications", few.findings()[0])
+    splits = made({"d": {"design": "resampling"}}, edit=edit, replications=10)
+    assert splits.comparisons().frame["needed"][0] == np.inf
+    assert "More replications are unlikely" in splits.findings()[0]
+
+
+def test_each_method_may_have_its_own_baseline(made):
+    edit = shifted({"A": 0, "B": 1, "C": 5, "D": 3})
+    results = made(methods=dict.fromkeys("ABCD", GRID), edit=edit, baseline={"B": "A", "D": "C"})
+    frame = results.comparisons().frame
+    assert frame[["method", "baseline", "verdict"]].values.tolist() == [
+        ["B", "A", "worse"],
+        ["D", "C", "better"],
+    ]
+    assert "D − C" in str(results.table())
+    assert list(results.subset(methods=["D", "B"]).comparisons().frame["baseline"]) == ["D"]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "excluded", "words"),
+    [
+        (0.9, True, "not reproduced under our reading"),
+        (1.5, True, "though it has the same sign"),
+        (1.1, False, "includes it, and excludes zero"),
+    ],
+)
+def test_published_differences_are_held_against_our_interval(made, theirs, excluded, words):
+    published = {"mse": {"d": {"A": [1.0, 0.0250], "B": [theirs, 0.0123]}}}
+    results = made(edit=shifted({"A": 0, "B": 0.1}), published=published)
+    assert results.table().frame["excludes_published"].tolist() == [pd.NA, excluded]
+    overview = flowing(results.overview())
+    assert words in overview
+    assert "1.0000 (0.0250)" in overview
+    assert "refuted" not in overview
+
+
+def test_failures_are_counted_and_pairs_are_complete(made):
+    def edit(cells):
+        if cells["method"][0] == "B":
+            broken = (cells["replication"] < 2) | (cells["C"] == 64)
+            cells.loc[broken, "status"] = "failed"
+            cells.loc[broken, "error"] = "kkt " + cells["cv_mse"].map("{:.2e}".format)
+
+    results = made(edit=edit)
+    row = results.table().frame.iloc[1]
+    assert (row["n"], row["failed"], row["failed_cells"], row["pairs"]) == (4, 2, 2 * 20 + 4 * 4, 4)
+    assert "Failed replications, left out: 2 of B" in flowing(results.table())
+    assert results.failures().frame[["method", "cells", "replications"]].values.tolist() == [["B", 56, 6]]
+
+
+def test_an_unfinished_run_is_marked_and_half_a_grid_is_not_tuned(made):
+    results = made(complete=lambda dataset, method: 3 if method == "B" else 6)
+    assert results.cells.query("method == 'B'")["replication"].max() == 3
+    assert not results.finished
+    assert results.table().frame[["n", "unfinished"]].values.tolist() == [[6, 0], [3, 3]]
+    assert results.gap().frame["pairs"].tolist() == [6, 3]
+    assert results.one_standard_error().selected["replication"].tolist() == [*range(6), *range(3)]
+    for table in (results.table(), results.tuning(), results.gap(), results.failures()):
+        assert all("unfinished run" in layout.title for layout in table.layouts)
+    assert results.overview().startswith("This run is unfinished: 9 of 12")
+
+
+def test_one_replication_has_no_error_and_no_verdict(made):
+    results = made(replications=1)
+    assert "from one replication" in results.overview()
+    assert results.comparisons().frame["verdict"].tolist() == ["untested"]
+
+
+def test_by_a_factor_the_replication_stays_the_unit(made):
+    levels = [(sd, noise) for sd in (0.1, 0.2) for noise in ("uniform", "gaussian")]
+    results = made(
+        {f"{sd} {noise}": {"family": "f", "factors": {"sd": sd, "noise": noise}} for sd, noise in levels}
+    )
+    each = stored(results).groupby(["sd", "method", "replication"])["mse"].mean()
+    frame = results.table("mse", by="sd").frame
+    assert list(frame["dataset"]) == ["f sd=0.1"] * 2 + ["f sd=0.2"] * 2
+    np.testing.assert_allclose(
+        frame[["mean", "se", "n"]], each.groupby(["sd", "method"]).agg(["mean", "sem", "count"])
+    )
+
+
+def test_ranks_count_a_family_once(wide):
+    rows = stored(wide)
+    within = rows.groupby(["dataset", "method"])["mse"].mean().unstack().rank(axis=1)
+    blocks = within.groupby(within.index.str.split().str[0]).mean()
+    frame = wide.ranks().frame.set_index("method").loc[blocks.columns]
+    assert set(frame["data_sets"]) == {11}
+    np.testing.assert_allclose(frame["mean_rank"], blocks.rank(axis=1).mean())
+    assert frame["p"].iloc[0] == pytest.approx(stats.friedmanchisquare(*blocks.to_numpy().T).pvalue)
+
+
+def test_learned_values_and_times_are_tabulated_like_metrics(fitted):
+    frame = fitted.means(["fit_epsilon1", "seconds"]).frame
+    tube = frame[frame["metric"] == "fit_epsilon1"]
+    assert list(tube["method"]) == ["twin", "twin"]
+    assert tube["mean"].iloc[1] > 3 * tube["mean"].iloc[0] > 0
+    seconds = frame[frame["metric"] == "seconds"]
+    assert (seconds["mean"] * 5).sum() == pytest.approx(stored(fitted, "timings")["seconds"].sum())
+    assert re.search(r"Data set +ε1 +ε2", fitted.overview())
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda r: r.table("msee"), "no metric 'msee'. Choose from 'mse'"),
+        (lambda r: r.table(baseline="Z"), "no method 'Z'. Choose from 'A' or 'B'"),
+        (lambda r: r.table(by="noise"), "no factor 'noise'"),
+        (lambda r: r.table(spread="var"), "Unknown spread"),
+        (lambda r: r.table(test="sign"), "Unknown test"),
+        (lambda r: r.subset(datasets=[]), "at least one data set"),
+        (lambda r: r.subset(methods="A").comparisons(), "Nothing to compare"),
+        (lambda r: r.ranks(), "two independent data sets"),
+        (lambda r: r.gap("n_support"), "ranked metric"),
+    ],
+)
+def test_mistakes_are_named(made, call, message):
+    with pytest.raises(SweepError, match=message):
+        call(made())
