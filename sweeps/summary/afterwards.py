@@ -7,6 +7,7 @@ import pandas as pd
 
 from sweeps.errors import SweepError
 from sweeps.metrics import Metric
+from sweeps.store.schema import conform
 from sweeps.summary.grid import positions
 from sweeps.summary.source import TIMES, UNIT, Source, in_order
 from sweeps.summary.sql import connect, identifier
@@ -40,7 +41,7 @@ def one_standard_error(source: Source) -> Source:
             ) USING (dataset, method, replication, point)
             """
         ).to_arrow_table()
-    rows = chosen.cast(source.store.schema("selected")).to_pandas()
+    rows = conform(chosen, source.store.schema("selected")).to_pandas()
     selected = in_order(pd.concat([rows, source.tuned[~good]], ignore_index=True), source.manifest)
     return replace(source, selected=selected, rule=ONE_STANDARD_ERROR)
 

@@ -125,7 +125,7 @@ def _tabular(panel: Layout, setting: _Setting) -> str:
 def _fit(layout: Layout) -> _Setting:
     """Fewest panels first, then least wrapping, then the largest type."""
     settings = []
-    for wrap in (_PAGE_POINTS, 200, 140, 100, 80, 65):
+    for wrap in (_PAGE_POINTS, 200, 140, 100, 80, 65, 50):
         for size, points in _SIZES.items():
 
             def measure(entry: Entry, points: float = points, wrap: float = wrap) -> float:

@@ -17,6 +17,7 @@ from sweeps.summary.gap import gap_table
 from sweeps.summary.layout import one_line
 from sweeps.summary.scores import scores
 from sweeps.summary.source import Baseline, Source, in_order
+from sweeps.summary.sql import stored_cells
 from sweeps.summary.table import Table
 
 if TYPE_CHECKING:
@@ -64,9 +65,8 @@ class Results:
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """Every cell of the sweep's present definition, in memory. For millions of cells, use `query`."""
-        cells = self.store.read("cells")
-        return in_order(cells.filter(cells["active"]).sort_by("point").to_pandas(), self.manifest)
+        """Every cell that the sweep's definition includes, in memory. For millions of cells, use `query`."""
+        return in_order(stored_cells(self._source).sort_by("point").to_pandas(), self.manifest)
 
     def subset(
         self, datasets: Iterable[str] | None = None, methods: Iterable[str] | None = None

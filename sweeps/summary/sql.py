@@ -6,12 +6,17 @@ from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
 import duckdb
+import pyarrow as pa
 
 from sweeps.errors import SweepError
+from sweeps.store import Store
+from sweeps.store.manifest import Kind
 from sweeps.store.reader import Table
+from sweeps.store.schema import conform
 from sweeps.summary.source import Source
 
 _MEMORY = "400MB"
+_NAMED: tuple[tuple[str, Kind], ...] = (("dataset", "datasets"), ("method", "methods"))
 
 
 def identifier(name: str) -> str:
@@ -32,19 +37,23 @@ def connect(
         config: dict = {"autoinstall_known_extensions": False, "temp_directory": spill}
         with duckdb.connect(config=config | ({"memory_limit": _MEMORY} if bounded else {})) as connection:
             connection.execute("SET enable_progress_bar = false")
-            for table in tables:
-                _create_view(connection, source, table)
             try:
+                for table in tables:
+                    _create_view(connection, source, table)
                 yield connection
-            except duckdb.Error as error:
+            except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+                raise _failure(error) from error
+            except (duckdb.Error, FileNotFoundError) as error:
                 # If a damaged file is the cause, the store's own reader names it.
-                if not isinstance(
-                    error, duckdb.ParserException | duckdb.BinderException | duckdb.CatalogException
-                ):
-                    for table in tables:
-                        sum(map(len, source.store.scan(table)))
-                cause = str(error).split("\n\nLINE ")[0].strip()
-                raise SweepError(f"The query failed. {cause}") from error
+                for table in tables:
+                    sum(map(len, source.store.scan(table)))
+                running = " A run is replacing the folder's files: try again." * source.store.is_running()
+                raise _failure(error, running) from error
+
+
+def _failure(error: Exception, cure: str = "") -> SweepError:
+    cause = str(error).split("\n\nLINE ")[0].strip()
+    return SweepError(f"The query failed. {cause}{cure}")
 
 
 def _create_view(connection: duckdb.DuckDBPyConnection, source: Source, table: Table) -> None:
@@ -62,12 +71,38 @@ def _create_view(connection: duckdb.DuckDBPyConnection, source: Source, table: T
 
         schema, filesystem = store.schema(table), store.folder.filesystem
         connection.register(rows, pyarrow.dataset.dataset(files, schema, "parquet", filesystem))
-    conditions = ["active" if table == "cells" else "true"]
-    if source.manifest["datasets"].keys() != store.manifest["datasets"].keys():
-        conditions.append(f"dataset IN ({literals(source.datasets)})")
-    if source.manifest["methods"].keys() != store.manifest["methods"].keys():
-        conditions.append(f"method IN ({literals(source.methods)})")
-    connection.execute(f"CREATE VIEW {table} AS FROM {rows} WHERE {' AND '.join(conditions)}")
+    connection.execute(f"CREATE VIEW {table} AS FROM {rows} WHERE {' AND '.join(_in_view(source, table))}")
+
+
+def _in_view(source: Source, table: Table) -> list[str]:
+    """Conditions that keep to the subset, and to the sweep as it was defined when the folder was opened."""
+    view, opened, now = source.manifest, source.store.manifest, Store(source.store.folder).manifest
+    conditions = [
+        f"{column} IN ({literals(view[kind])})"
+        for column, kind in _NAMED
+        if view[kind].keys() != now[kind].keys()
+    ]
+    if all(opened[kind] == now[kind] for _, kind in _NAMED) and opened["fingerprints"] == now["fingerprints"]:
+        return [*conditions, "active" if table == "cells" else "true"]
+    for _, kind in _NAMED:
+        for name in view[kind]:
+            if opened["fingerprints"][kind].get(name) != now["fingerprints"][kind].get(name):
+                raise SweepError(f"{name!r} was redone after these results were opened. Load them again.")
+    for name, entry in view["datasets"].items():
+        conditions.append(f"(dataset != {literals([name])} OR replication < {entry['replications']})")
+    for name, method in view["methods"].items() if table == "cells" else ():
+        for axis in method["axes"]:
+            column, values = identifier(axis["column"]), [str(v) for v in axis["values"] if v is not None]
+            held = f"{column} IN ({literals(values)})" if values else "false"
+            conditions.append(f"(method != {literals([name])} OR coalesce({held}, {None in axis['values']}))")
+    return conditions
+
+
+def stored_cells(source: Source) -> pa.Table:
+    """The view `cells`, with the store's own types."""
+    schema = source.store.schema("cells")
+    with connect(source, bounded=False) as connection:
+        return conform(connection.sql("FROM cells").to_arrow_table(), schema)
 
 
 def complete_cells(source: Source) -> str:

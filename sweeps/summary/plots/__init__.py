@@ -67,7 +67,7 @@ class Plots:
     def tube(self, method: str | None = None, datasets: Iterable[str] | None = None) -> Plot:
         """A twin model's bounds on each data set of one feature. By default, the first model with bounds."""
         source = self._source.subset(datasets, method and [method])
-        found = [fit for fit in fits.first_fits(source) if fit.lower is not None]
+        found = [fit for fit in fits.first_fits(source) if fit.lower.size]
         found = [fit for fit in found if fits.has_one_feature(source, fit.dataset)]
         if not found:
             raise SweepError(

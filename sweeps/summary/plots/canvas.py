@@ -23,11 +23,11 @@ from sweeps.summary.layout import one_line
 PAGE_INCHES = 6.5
 MOST_PANELS = 48
 INK, GREY, BLUE, ORANGE = "#222222", "#8a8a8a", "#0072b2", "#d55e00"
-_COLOURS = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK, "#7f3c8d"]
+_COLOURS = [BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", INK, "#56b4e9", "#7f3c8d"]
 
 _STYLE: Any = {
     "font.size": 8,
-    "axes.titlesize": 8,
+    "axes.titlesize": 7.5,
     "axes.labelsize": 8,
     "figure.labelsize": 8,
     "xtick.labelsize": 7,
@@ -107,7 +107,7 @@ def panels(
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)  # type: ignore[call-overload]
     for axes, title in zip(grid, titles, strict=False):
         # A fixed height spares Matplotlib from measuring every panel to place its title.
-        axes.set_title(plain(title, int(78 / columns)), y=1, pad=4)
+        axes.set_title(plain(title, int(82 / columns)), y=1, pad=4)
     for index in range(len(titles), len(grid)):
         grid[index].remove()
         grid[index - columns].tick_params(labelbottom=True)

@@ -12,22 +12,24 @@ from sweeps.summary.digits import significant
 from sweeps.summary.names import listing
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
-from sweeps.summary.source import Source
+from sweeps.summary.source import UNIT, Source
 from sweeps.summary.sql import connect
 
 _MOST_POINTS = 2000
+_LISTS = ("y_test", "prediction", "lower", "upper")
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A selected cell's predictions on the test rows. Bounds are None for a model without any."""
+    """A selected cell's predictions on the test rows. Bounds are empty for a model without any."""
 
     dataset: str
     method: str
+    replications: int
     y_test: np.ndarray
     prediction: np.ndarray
-    lower: np.ndarray | None
-    upper: np.ndarray | None
+    lower: np.ndarray
+    upper: np.ndarray
 
 
 def first_fits(source: Source) -> list[Fit]:
@@ -35,18 +37,33 @@ def first_fits(source: Source) -> list[Fit]:
         raise SweepError(
             f"The {source.rule} picks cells whose predictions are not stored. Plot the usual choice."
         )
-    with connect(source, ("predictions", "selected")) as connection:
+    counts = {name: _replications(source, name) for name in source.datasets}
+    good = source.selected[source.selected["status"] == "ok"]
+    keys = good.loc[good["replication"] < good["dataset"].map(counts), [*UNIT, "point"]]
+    if keys.empty:
+        return []
+    with connect(source, ("predictions",)) as connection:
+        connection.register("keys", keys)
         found = connection.sql(
-            """
-            SELECT dataset, method, y_test, prediction, lower, upper
-            FROM (FROM predictions WHERE replication = 0) SEMI JOIN (FROM selected WHERE status = 'ok')
-            USING (dataset, method, replication, point)
+            f"""
+            SELECT dataset, method, count(*), {", ".join(f"flatten(list({c} ORDER BY replication))" for c in _LISTS)}
+            FROM (FROM predictions WHERE replication < {max(counts.values())})
+            SEMI JOIN keys USING (dataset, method, replication, point) GROUP BY ALL
             """
         ).to_arrow_table()
     fits = [Fit(*row) for row in zip(*(column.to_numpy() for column in found.columns), strict=True)]
     return sorted(
         fits, key=lambda fit: (source.datasets.index(fit.dataset), source.methods.index(fit.method))
     )
+
+
+def _replications(source: Source, dataset: str) -> int:
+    """Curves need the inputs, which only the first replication keeps. A scatter pools small test sets."""
+    entry = source.manifest["datasets"][dataset]
+    if has_one_feature(source, dataset) or entry["design"] != "resampling":
+        return 1
+    # One pass over the rows, for outer folds.
+    return round((entry["n_labelled"] + entry["n_test"]) / entry["n_test"]) if entry["n_test"] < 50 else 1
 
 
 def has_one_feature(source: Source, dataset: str) -> bool:
@@ -61,7 +78,7 @@ def by_method(source: Source, fits: Sequence[Fit]) -> Plot:
 
 def tubes(source: Source, fits: Sequence[Fit]) -> Plot:
     """`fits` are of one method, and have bounds."""
-    widths = (float(np.mean(np.subtract(fit.upper, fit.lower))) for fit in fits)  # type: ignore[arg-type]
+    widths = (float(np.mean(fit.upper - fit.lower)) for fit in fits)
     titles = [f"{fit.dataset}: width {significant(w, 2)}" for fit, w in zip(fits, widths, strict=True)]
     return _functions(source, fits, titles, f"The tube of {fits[0].method}, and its mean width")
 
@@ -81,7 +98,9 @@ def _functions(source: Source, fits: Sequence[Fit], titles: Sequence[str], subje
         canvas.number_ticks(axes.yaxis, most=5)
     canvas.legend(figure, [(artist, name) for name, artist in entries.items()])
     x, y = ("x", "y") if curves else ("Test target", "Prediction")
-    return canvas.finish(figure, f"{subject}, in the first replication.", source.marks, x=x, y=y)
+    n = max(fit.replications for fit in fits)
+    first = "replication" if n == 1 else f"{n} replications"
+    return canvas.finish(figure, f"{subject}, in the first {first}.", source.marks, x=x, y=y)
 
 
 def _curve(axes: Axes, fit: Fit, inputs: dict[str, list]) -> dict[str, Artist]:
@@ -106,7 +125,7 @@ def _curve(axes: Axes, fit: Fit, inputs: dict[str, list]) -> dict[str, Artist]:
     else:
         (drawn["test rows"],) = axes.plot(at, truth, "+", color="#009e73", markersize=3, mew=0.5)
     (drawn["fitted"],) = axes.plot(at, fit.prediction[order], "--", color=ORANGE, linewidth=1.3)
-    if fit.lower is not None and fit.upper is not None:
+    if fit.lower.size:
         drawn["tube"] = axes.fill_between(at, fit.lower[order], fit.upper[order], color=BLUE, alpha=0.2, lw=0)
     return drawn
 

@@ -50,7 +50,7 @@ def _fits(source: Source, datasets: Sequence[str]) -> Iterator[Plot]:
         yield fits.by_method(source, [fit for fit in found if fit.dataset == found[0].dataset][:MOST_PANELS])
     # A tube is worth its own plot when a family shows it under several kinds of noise.
     family = {name: entry["family"] for name, entry in source.manifest["datasets"].items()}
-    tubes = [fit for fit in found if fit.lower is not None and fit.dataset in lines and family[fit.dataset]]
+    tubes = [fit for fit in found if fit.lower.size and fit.dataset in lines and family[fit.dataset]]
     tubes = [
         fit
         for fit in tubes

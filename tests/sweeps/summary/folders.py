@@ -137,4 +137,5 @@ def _manifest(datasets, methods, replications):
         "columns": own,
         "versions": {},
         "runs": [],
+        "fingerprints": {"datasets": {}, "methods": {}, "metrics": {}},
     }

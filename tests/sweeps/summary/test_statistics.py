@@ -8,6 +8,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 
+from examples.interval_coverage import Design, coverage
 from sweeps.summary.statistics import friedman, holm, paired, ranks, replications_needed
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
@@ -54,6 +55,12 @@ def test_intervals_cover_95_percent_when_there_is_no_difference():
     errors = shared * rng.gamma(4, size=(4000, 2, 30))
     covered = [result.lower <= 0 <= result.upper for result in (paired(a, b) for a, b in errors)]
     assert 0.935 < np.mean(covered) < 0.975
+
+
+def test_on_splits_with_few_labels_only_the_corrected_interval_covers():
+    uncorrected, default = coverage(Design("splits", 200, 20, 60, 20), "equal", studies=150)
+    assert uncorrected < 0.8
+    assert default > 0.95
 
 
 @settings(quick, max_examples=10)
