@@ -19,8 +19,8 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.figure import Figure
 from ssrmodels import SVR, GridAverageCV, GridCV, LapRLS, LapSVR
-from sweeps.data import DataSet
 from sweeps.datasets import UCI_SETS, splits, synthetic, uci
+from sweeps.spec.data import DataSet
 
 SEED = 2027
 

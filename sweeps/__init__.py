@@ -5,11 +5,11 @@ from typing import Any
 
 # Names are imported on first use, so that reading results never waits for scikit-learn or Numba.
 _EXPORTS = {
-    "DataSet": "sweeps.data",
-    "Metric": "sweeps.metrics",
+    "DataSet": "sweeps.spec.data",
+    "Metric": "sweeps.spec.metrics",
     "Results": "sweeps.summary",
-    "Sample": "sweeps.data",
-    "Sweep": "sweeps.spec",
+    "Sample": "sweeps.spec.data",
+    "Sweep": "sweeps.spec.sweep",
     "SweepError": "sweeps.errors",
     "load": "sweeps.summary",
     "powers_of_two": "ssrmodels.parameters",

@@ -16,7 +16,7 @@ def blame(culprit: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        from sweeps.resume.code import is_library_file
+        from sweeps.fingerprints.code import is_library_file
 
         frames = [
             frame for frame in extract_tb(error.__traceback__) if not frame.filename.startswith("<frozen")

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from ssrmodels.search import TIE
-from sweeps.layout import Layout
+from sweeps.plan.layout import Layout
 
 
 def errors(table: pa.Table) -> np.ndarray:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sweeps.definition import Method
-from sweeps.grid import typed
-from sweeps.metrics import Metric
-from sweeps.plan import Block, Part
-from sweeps.samples import Source
+from sweeps.plan.blocks import Block, Part
+from sweeps.plan.definition import Method
+from sweeps.plan.grid import typed
+from sweeps.spec.metrics import Metric
+from sweeps.spec.samples import Source
 from sweeps.store.columns import column_of
 from sweeps.store.manifest import ColumnEntry
 from sweeps.store.schema import PREDICTIONS, TIMINGS

@@ -40,7 +40,7 @@ def run(
     retry_failed: Annotated[bool, Option("--retry-failed", help="Compute failed cells again.")] = False,
 ) -> None:
     """Run a sweep, or whatever its results folder still lacks."""
-    from sweeps.scripts import load_sweep
+    from sweeps.spec.scripts import load_sweep
 
     sweep = load_sweep(script).with_settings(replications=replications, solver=solver and solver.value)
     out = out or str(Path("results", Path(script).stem))
@@ -54,7 +54,7 @@ def run(
 
 def list_studies() -> None:
     """List the built-in studies."""
-    from sweeps.scripts import studies
+    from sweeps.spec.scripts import studies
 
     found = studies()
     width = max(map(len, found), default=0)
@@ -64,7 +64,7 @@ def list_studies() -> None:
 
 def status(folder: Folder) -> None:
     """Show a sweep's progress, and its failures by cause."""
-    from sweeps.status import read_status
+    from sweeps.store.status import read_status
 
     typer.echo(read_status(folder))
 
@@ -85,7 +85,7 @@ def replay(
     """
     import traceback
 
-    from sweeps.replay import find_cell
+    from sweeps.run.replay import find_cell
 
     cell = find_cell(folder, dataset, method, replication, point or (), script)
     typer.echo(f"Replaying {cell}", err=True)

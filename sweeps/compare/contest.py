@@ -13,8 +13,8 @@ from sweeps.compare.predictor import Choice, Predictor, Settings
 from sweeps.compare.problem import Problem
 from sweeps.compare.verdict import HeldOut
 from sweeps.datasets import outer_folds
-from sweeps.definition import make_source
-from sweeps.spec import Sweep
+from sweeps.plan.definition import make_source
+from sweeps.spec.sweep import Sweep
 from sweeps.summary import Results
 
 # The family fixes the folds, so that neither the file's name nor the target's spelling changes a result.

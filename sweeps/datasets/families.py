@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from sweeps.data import DataSet
 from sweeps.errors import SweepError
+from sweeps.spec.data import DataSet
 
 
 def family(name: str, make: Callable[..., DataSet], /, *args: Any, **options: Any) -> dict[str, DataSet]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from sweeps.data import DataSet, Sample, Streams
 from sweeps.datasets.arguments import check_count
 from sweeps.datasets.rows import Rows, Source, as_rows
 from sweeps.errors import SweepError
+from sweeps.spec.data import DataSet, Sample, Streams
 
 
 def splits(

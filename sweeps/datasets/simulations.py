@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sweeps.data import DataSet, Sample, Streams
 from sweeps.datasets.arguments import check_choice, check_count, check_level
 from sweeps.errors import SweepError
+from sweeps.spec.data import DataSet, Sample, Streams
 
 Function = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sweeps.data import DataSet, Sample, Streams
 from sweeps.datasets.arguments import check_choice, check_level
 from sweeps.datasets.download import PublicFile, fetch
 from sweeps.datasets.rows import Rows, Source
+from sweeps.spec.data import DataSet, Sample, Streams
 
 CORN = PublicFile(
     "corn.mat",

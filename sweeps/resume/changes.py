@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sweeps.definition import Definition
-from sweeps.resume.code import same_text
-from sweeps.resume.fingerprint import Fingerprint
-from sweeps.spec import check_known
+from sweeps.fingerprints.code import same_text
+from sweeps.fingerprints.objects import Fingerprint
+from sweeps.plan.definition import Definition
+from sweeps.spec.sweep import check_known
 from sweeps.store.manifest import KINDS, Kind, Manifest
 
 _NOUNS = {"datasets": "data set", "methods": "method", "metrics": "metric"}

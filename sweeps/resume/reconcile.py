@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from sweeps.definition import Definition
 from sweeps.errors import blame
-from sweeps.metrics import Metric
+from sweeps.plan.definition import Definition
 from sweeps.resume.survey import Survey, is_stale, selection_is_stored
 from sweeps.selection import Selector
+from sweeps.spec.metrics import Metric
 from sweeps.store.manifest import MANIFEST, Kind, encode
 from sweeps.store.reader import DamagedFileError, Store, inputs_name
 from sweeps.store.schema import KEYS, PREDICTIONS, conform, table_schema

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from sweeps.layout import Layout, codes
+from sweeps.plan.layout import Layout, codes
 from sweeps.selection import contenders, errors, is_first
 from sweeps.store.manifest import Kind
 from sweeps.store.reader import DamagedFileError, Store

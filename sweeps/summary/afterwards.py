@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.metrics import Metric
+from sweeps.spec.metrics import Metric
 from sweeps.store.schema import conform
 from sweeps.summary.grid import positions
 from sweeps.summary.source import TIMES, UNIT, Source, in_order

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sweeps.metrics import Metric
+from sweeps.spec.metrics import Metric
 from sweeps.store import Manifest, Store
 from sweeps.store.folder import Location
 from sweeps.summary import afterwards, answers, findings, ranking, tables, tuning

@@ -78,7 +78,7 @@ def test_a_finished_sweep_imports_no_ray_and_help_imports_nothing_heavy(tmp_path
     script = f"""
 import sys, sweeps.cli
 assert not {{"numpy", "pyarrow"}} & set(sys.modules)
-import sweeps.status
+import sweeps.store.status
 assert not {{"sklearn", "numba"}} & set(sys.modules)
 from tests.sweeps.sweeping import small
 assert small().run({str(tmp_path)!r}).finished and "ray" not in sys.modules

@@ -63,7 +63,7 @@ def test_an_extension_computes_only_its_new_cells(settings, new, out, is_clean):
 def test_a_finished_sweep_is_left_untouched(out, monkeypatch):
     run(small(), out)
     before = content(out)
-    monkeypatch.setattr("sweeps.runner.execute", None)
+    monkeypatch.setattr("sweeps.run.runner.execute", None)
     assert len(run(small(), out).selected) == 3
     assert content(out) == before
 
@@ -200,7 +200,7 @@ def test_failed_cells_are_retried_only_when_asked(out, is_clean, monkeypatch):
                 commit(work.fail(cell, "the worker died") if number % 2 else work.run(cell))
 
     with monkeypatch.context() as patch:
-        patch.setattr("sweeps.runner.execute", unlucky)
+        patch.setattr("sweeps.run.runner.execute", unlucky)
         run(small(), out)
     assert computed(small(), out) == 0
     assert small().dry_run(out, retry_failed=True).new == 9
@@ -216,7 +216,7 @@ def test_an_incomplete_grid_is_not_selected_and_the_rest_follows(out, is_clean, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("sweeps.runner.execute", interrupted)
+        patch.setattr("sweeps.run.runner.execute", interrupted)
         with pytest.raises(KeyboardInterrupt):
             run(small(), out)
     assert (len(raw(out, "cells")), raw(out, "selected").replication.tolist()) == (10, [0])

@@ -11,7 +11,7 @@ import sys
 import time
 
 from ssrmodels import GridCV, NuTWSVR
-from sweeps import plan
+from sweeps.plan import blocks as plan
 from sweeps.store import committer
 from sweeps.store.folder import Folder
 from tests.sweeps.sweeping import run, small, svr

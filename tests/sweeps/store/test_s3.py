@@ -15,9 +15,9 @@ from pyarrow import fs
 import sweeps
 from ssrmodels import GridCV, NuTWSVR
 from sweeps import SweepError
-from sweeps.status import read_status
 from sweeps.store import Store
 from sweeps.store.folder import Folder
+from sweeps.store.status import read_status
 from tests.sweeps.sweeping import assert_equal_results, run, small, svr
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs seaweedfs's `weed` on the PATH")
@@ -140,7 +140,7 @@ def test_a_run_that_has_lost_its_lease_commits_nothing(monkeypatch):
         commit(work.run(blocks[0]))
 
     monkeypatch.setattr("sweeps.store.claim._RENEWAL_SECONDS", 600)
-    monkeypatch.setattr("sweeps.runner.execute", usurped)
+    monkeypatch.setattr("sweeps.run.runner.execute", usurped)
     with pytest.raises(SweepError, match="Another run is writing"):
         run(small(), "s3://bucket/lost")
     assert len(Store("s3://bucket/lost").read("cells")) == 0

@@ -186,7 +186,7 @@ def test_a_commit_that_fails_stops_the_trials(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("sweeps.runner.execute", endless)
+    monkeypatch.setattr("sweeps.run.runner.execute", endless)
     monkeypatch.setattr("sweeps.store.writer.Writer.append", full)
     with pytest.raises(SweepError, match="The disk is full"):
         run(small(), tmp_path)
@@ -207,7 +207,7 @@ def test_during_a_run_results_are_readable_and_a_second_run_is_refused(tmp_path,
             run(small(), tmp_path)
         commit(work.run(last))
 
-    monkeypatch.setattr("sweeps.runner.execute", watched)
+    monkeypatch.setattr("sweeps.run.runner.execute", watched)
     assert run(small(), tmp_path).finished
     assert not Store(tmp_path).is_running()
 

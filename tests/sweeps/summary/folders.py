@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from sweeps.metrics import BUILT_IN
+from sweeps.spec.metrics import BUILT_IN
 from sweeps.store.schema import conform, table_schema
 
 # Values run from most regularised to least.

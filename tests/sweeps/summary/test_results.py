@@ -35,7 +35,7 @@ def test_a_grid_widened_by_a_run_that_stopped_leaves_nothing_tuned(tmp_path, mon
         raise KeyboardInterrupt
 
     run(tmp_path)
-    monkeypatch.setattr("sweeps.runner.execute", stop)
+    monkeypatch.setattr("sweeps.run.runner.execute", stop)
     with pytest.raises(KeyboardInterrupt):
         run(tmp_path, C=(1, 4, 16))
     results = load(tmp_path)

@@ -10,18 +10,18 @@ from datetime import UTC, datetime
 import numpy as np
 import pyarrow as pa
 
-from sweeps.definition import Definition, define
 from sweeps.errors import SweepError
 from sweeps.executors import capacity, execute
-from sweeps.plan import Block, missing_parts, plan
-from sweeps.progress import Progress, duration
-from sweeps.record import record, versions
+from sweeps.plan.blocks import Block, missing_parts, plan
+from sweeps.plan.definition import Definition, define
 from sweeps.resume.changes import Change, changes, named, refusal
 from sweeps.resume.reconcile import Reconciler
 from sweeps.resume.survey import Survey, survey
-from sweeps.scripts import refuse_if_loading
+from sweeps.run.progress import Progress, duration
+from sweeps.run.record import record, versions
 from sweeps.selection import Selector
-from sweeps.spec import Sweep
+from sweeps.spec.scripts import refuse_if_loading
+from sweeps.spec.sweep import Sweep
 from sweeps.store.claim import claim
 from sweeps.store.committer import Committer
 from sweeps.store.folder import Folder, Location

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from ssrmodels import SVR
-from sweeps.definition import define
+from sweeps.fingerprints.code import same_text
+from sweeps.fingerprints.objects import array_hash, fingerprint
+from sweeps.plan.definition import define
 from sweeps.resume.changes import changes, first_difference
-from sweeps.resume.code import same_text
-from sweeps.resume.fingerprint import array_hash, fingerprint
-from sweeps.scripts import load_sweep
+from sweeps.spec.scripts import load_sweep
 
 SCRIPT = '''
 import functools

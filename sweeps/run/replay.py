@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from sweeps.definition import Method, define, make_method, make_source
 from sweeps.errors import SweepError
-from sweeps.grid import plain
-from sweeps.metrics import Metric
+from sweeps.plan.definition import Method, define, make_method, make_source
+from sweeps.plan.grid import plain
 from sweeps.resume.changes import changes
-from sweeps.samples import Source
-from sweeps.scripts import load_sweep
-from sweeps.spec import Sweep, check_known
+from sweeps.spec.metrics import Metric
+from sweeps.spec.samples import Source
+from sweeps.spec.scripts import load_sweep
+from sweeps.spec.sweep import Sweep, check_known
 from sweeps.store import Store
 from sweeps.store.folder import Location
 from sweeps.store.schema import KEYS

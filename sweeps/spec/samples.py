@@ -8,8 +8,8 @@ from hashlib import sha256
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sweeps.data import DataSet, Sample, Streams
 from sweeps.errors import SweepError
+from sweeps.spec.data import DataSet, Sample, Streams
 
 # Stored results depend on these, and on `Source._sequence`. Neither may ever change.
 _SAMPLES, _SEARCHES = 0, 1

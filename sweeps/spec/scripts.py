@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 from sweeps.errors import SweepError, blame
 
 if TYPE_CHECKING:
-    from sweeps.spec import Sweep
+    from sweeps.spec.sweep import Sweep
 
 _LOADING: ContextVar[bool] = ContextVar("loading", default=False)
 
 
 def studies() -> dict[str, str]:
     """Each built-in study, with the first line of its docstring. None is imported."""
-    files = sorted(Path(__file__).with_name("studies").glob("[!_]*.py"))
+    files = sorted((Path(__file__).parents[1] / "studies").glob("[!_]*.py"))
     return {f.stem: (ast.get_docstring(ast.parse(f.read_bytes())) or "").partition("\n")[0] for f in files}
 
 
@@ -32,7 +32,7 @@ def load_sweep(script: str) -> "Sweep":
             f"There is no script or study named {script}. The studies are {', '.join(studies())}."
         )
 
-    from sweeps.spec import Sweep
+    from sweeps.spec.sweep import Sweep
 
     path = path.resolve()
     # As under `python`, the script can import its neighbours, and is given no arguments but its own.
@@ -51,7 +51,7 @@ def load_sweep(script: str) -> "Sweep":
 
 
 def script_of(sweep: "Sweep") -> str | None:
-    from sweeps.resume.code import is_library_file
+    from sweeps.fingerprints.code import is_library_file
 
     main = getattr(sys.modules["__main__"], "__file__", "")
     started = main.endswith(".py") and not is_library_file(main)

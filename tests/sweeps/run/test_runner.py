@@ -15,8 +15,8 @@ from sklearn.preprocessing import StandardScaler
 
 from ssrmodels import S3VR, SVR, Dual, DualModel, GridCV, NuTWSVR, Parameter
 from sweeps import DataSet, Metric, Sample, SweepError
-from sweeps.definition import make_source
-from sweeps.samples import Simulated
+from sweeps.plan.definition import make_source
+from sweeps.spec.samples import Simulated
 from sweeps.store import Store
 from tests.sweeps.sweeping import Shifted, assert_equal_results, raw, run, sine, small, sql, svr
 
@@ -73,7 +73,7 @@ def test_block_size_and_order_change_nothing(three, tmp_path, monkeypatch):
             pieces = (block := blocks.pop()).split()
             blocks.extend(pieces) if pieces else commit(work.run(block))
 
-    monkeypatch.setattr("sweeps.runner.execute", cell_by_cell)
+    monkeypatch.setattr("sweeps.run.runner.execute", cell_by_cell)
     run(small(methods=dict(reversed(THREE.items()))), tmp_path)
     assert_equal_results(tmp_path, three)
 

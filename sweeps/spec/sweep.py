@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from sweeps.data import DataSet, Sample
 from sweeps.errors import SweepError
-from sweeps.metrics import BUILT_IN, Metric
-from sweeps.samples import as_dataset
+from sweeps.spec.data import DataSet, Sample
+from sweeps.spec.metrics import BUILT_IN, Metric
+from sweeps.spec.samples import as_dataset
 from sweeps.store.folder import Location
 from sweeps.store.schema import FIXED_COLUMNS
 
 if TYPE_CHECKING:
-    from sweeps.runner import Forecast
+    from sweeps.run.runner import Forecast
     from sweeps.summary import Results
 
 
@@ -108,7 +108,7 @@ class Sweep:
         trials that run at once, and a cell fails once it has taken `timeout` seconds. `redo` names methods,
         data sets or metrics to archive and compute again. `progress` is shown on standard error.
         """
-        from sweeps.runner import Options, run
+        from sweeps.run.runner import Options, run
 
         location = run(
             self, out, Options(executor, address, workers, timeout, _names(redo), retry_failed, progress)
@@ -129,13 +129,13 @@ class Sweep:
         retry_failed: bool = False,
     ) -> "Forecast":
         """Count what `run` would keep, compute and invalidate. Nothing is written, and Ray is not started."""
-        from sweeps.runner import Options, forecast
+        from sweeps.run.runner import Options, forecast
 
         return forecast(self, out, Options(executor, address, workers, None, _names(redo), retry_failed))
 
     def replay(self, dataset: str, method: str, replication: int = 0, **point: Any) -> dict[str, Any]:
         """Compute one cell in this process and return its figures. Errors are raised, and nothing is stored."""
-        from sweeps.replay import cell_at
+        from sweeps.run.replay import cell_at
 
         return cell_at(self, dataset, method, replication, point).run()
 

@@ -4,7 +4,7 @@ from scipy.stats import pearsonr
 from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
 
 from sweeps import Metric
-from sweeps.metrics import BUILT_IN
+from sweeps.spec.metrics import BUILT_IN
 
 REFERENCES = {
     "mse": mean_squared_error,

@@ -10,13 +10,13 @@ import numpy as np
 
 from ssrmodels.search import as_search
 from sweeps.errors import SweepError, blame
-from sweeps.grid import Grid
-from sweeps.layout import Layout
-from sweeps.metrics import Metric
-from sweeps.resume.fingerprint import Fingerprint, array_hash, fingerprint
-from sweeps.resume.opened import files_read
-from sweeps.samples import Arrays, Source, as_dataset
-from sweeps.spec import Sweep
+from sweeps.fingerprints.objects import Fingerprint, array_hash, fingerprint
+from sweeps.fingerprints.opened import files_read
+from sweeps.plan.grid import Grid
+from sweeps.plan.layout import Layout
+from sweeps.spec.metrics import Metric
+from sweeps.spec.samples import Arrays, Source, as_dataset
+from sweeps.spec.sweep import Sweep
 from sweeps.store.manifest import Kind
 
 # The first replications are drawn on the driver, to check them and to notice when the data change.

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ssrmodels import SVR, GridCV
 from sweeps import Sample, powers_of_two
-from sweeps.definition import define
-from sweeps.plan import missing_parts, plan
+from sweeps.plan.blocks import missing_parts, plan
+from sweeps.plan.definition import define
 from tests.sweeps.sweeping import Shifted, sine, small, svr
 
 

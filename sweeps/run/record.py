@@ -8,11 +8,11 @@ from importlib import metadata
 from typing import Any
 
 from ssrmodels.labels import is_semi_supervised
-from sweeps.definition import Definition, Method, sample_hash
 from sweeps.errors import SweepError
-from sweeps.grid import column_type, for_json, typed
-from sweeps.samples import Arrays, Source
-from sweeps.scripts import script_of
+from sweeps.plan.definition import Definition, Method, sample_hash
+from sweeps.plan.grid import column_type, for_json, typed
+from sweeps.spec.samples import Arrays, Source
+from sweeps.spec.scripts import script_of
 from sweeps.store.columns import column_of
 from sweeps.store.manifest import (
     FORMAT_VERSION,

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 from sweeps import DataSet, Sample
-from sweeps.samples import Simulated, Source, as_dataset
+from sweeps.spec.samples import Simulated, Source, as_dataset
 from tests.sweeps.sweeping import sine
 
 

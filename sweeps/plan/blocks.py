@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from sweeps.definition import Definition
-from sweeps.grid import Grid
-from sweeps.samples import Arrays
+from sweeps.plan.definition import Definition
+from sweeps.plan.grid import Grid
+from sweeps.spec.samples import Arrays
 
 # A trial costs Tune about 15 ms, and a killed one loses its work.
 _LEAST_SECONDS, _MOST_SECONDS = 0.5, 10.0

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from sweeps.resume.code import is_library_file
+from sweeps.fingerprints.code import is_library_file
 
 _WATCHED: ContextVar[set[str] | None] = ContextVar("watched", default=None)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/zoneinfo/")

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweeps.errors import SweepError
-from sweeps.grid import Grid
+from sweeps.plan.grid import Grid
 
 MOST_CELLS = 500_000_000
 MOST_CELLS_IN_A_GRID = 10_000_000

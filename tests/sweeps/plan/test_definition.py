@@ -78,7 +78,7 @@ MISTAKES = {
 
 @pytest.mark.parametrize("message", MISTAKES)
 def test_a_mistake_is_refused_before_any_executor_starts(message, tmp_path, monkeypatch):
-    monkeypatch.setattr("sweeps.runner.execute", lambda *_, **__: pytest.fail("an executor was started"))
+    monkeypatch.setattr("sweeps.run.runner.execute", lambda *_, **__: pytest.fail("an executor was started"))
     with pytest.raises(SweepError, match=message) as caught:
         small(**MISTAKES[message]).run(tmp_path / "out")
     assert "\n" not in str(caught.value)

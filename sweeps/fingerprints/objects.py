@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweeps.resume.code import (
+from sweeps.fingerprints.code import (
     code_text,
     globals_used,
     is_users_function,

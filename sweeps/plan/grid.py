@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from sweeps.errors import SweepError
-from sweeps.resume.fingerprint import identity
+from sweeps.fingerprints.objects import identity
 from sweeps.store.manifest import Value
 
 if TYPE_CHECKING:

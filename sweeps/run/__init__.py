@@ -1,0 +1,1 @@
+"""The driver: it joins the plan, an executor and the store."""

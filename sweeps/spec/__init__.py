@@ -1,0 +1,1 @@
+"""What a script writes: a sweep, its data sets and its metrics."""
