@@ -36,9 +36,8 @@ class Parameter:
             return self.optional
         if self.choices:
             return isinstance(value, str | Real) and value in self.choices
-        if type(value) is not float or self.integer:
-            if isinstance(value, bool) or not isinstance(value, Integral if self.integer else Real):
-                return False
+        if isinstance(value, bool) or not isinstance(value, Integral if self.integer else (float, Real)):
+            return False
         number = float(value)
         return (number >= self.low if self.closed else number > self.low) and math.inf > number <= self.high
 

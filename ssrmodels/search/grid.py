@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -81,7 +82,7 @@ def paths(axes: tuple[Axis, ...], cells: Integers) -> Iterator[Path]:
     order = np.lexsort((rank, group))
     columns = {axis.name: np.array(axis.values)[index] for axis, index in indexed if axis.path}
     edges = [0, *(np.flatnonzero(np.diff(group[order])) + 1).tolist(), len(order)]
-    for start, stop in zip(edges, edges[1:], strict=False):
+    for start, stop in pairwise(edges):
         members = order[start:stop]
         fixed = {axis.name: axis.values[index[members[0]]] for axis, index in indexed if not axis.path}
         yield Path(cells[members], fixed, {name: column[members] for name, column in columns.items()})

@@ -83,9 +83,8 @@ def _one_by_one(
 
 
 def _by_osqp(problem: Problem, start: tuple[Floats, Floats] | None) -> tuple[Floats, Floats]:
-    from ssrmodels.solvers import (
-        osqp,  # Most fits never need it, and it is slow to import.
-    )
+    # Most fits never need it, and it is slow to import.
+    from ssrmodels.solvers import osqp
 
     return osqp.solve(problem, start)
 
@@ -102,4 +101,4 @@ def _judge(table: Table, Q: Floats | Gram, beta: Floats, guess: Floats, by_osqp:
 
 
 def _rounding_floor(problem: Problem, beta: Floats) -> float:
-    return 1e-16 * problem.Q.diagonal().max() * np.abs(beta).sum() / problem.spread
+    return 1e-16 * problem.Q.diagonal().max() * np.nansum(np.abs(beta)) / problem.spread
