@@ -16,8 +16,11 @@ TRIES = 3
 # With no timeout, a cell has hung when it has used no CPU for this long. One that computes never has.
 STALL_SECONDS = 300.0
 
-# Stopping a block of several cells too soon only costs a split. So the search for a hung cell allows
-# each part this long, or ten times its estimate, and keeps its full patience for single cells.
+# A block of several cells may outlast the timeout, up to this many times its estimate.
+SLACK = 4
+
+# Stopping such a block too soon only costs a split. So the search for a hung cell allows each part
+# little time, though at least this much, and keeps its full patience for single cells.
 SEARCH_SECONDS = 1.0
 
 
@@ -78,6 +81,8 @@ class Backlog:
 
     def _attempt(self, block: Block, searching: bool) -> Attempt:
         patience = STALL_SECONDS if self._timeout is None else self._timeout
-        if (searching or self._timeout is not None) and block.split():
-            patience = max(min(patience, SEARCH_SECONDS) if searching else patience, 10 * block.seconds)
+        if searching and block.split():
+            patience = min(patience, max(SEARCH_SECONDS, SLACK * block.seconds))
+        elif self._timeout is not None and block.split():
+            patience = max(patience, SLACK * block.seconds)
         return Attempt(block, Limits(stalled=patience) if self._timeout is None else Limits(seconds=patience))

@@ -14,7 +14,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path, PurePath
 from types import FunctionType
 from typing import Any
@@ -120,6 +120,7 @@ class _Pickler(cloudpickle.Pickler):
     def __init__(self, mirror: Mirror | None) -> None:
         self.file = io.BytesIO()
         self.shared: list[np.ndarray] = []
+        self._mirror = mirror
         if mirror:
             self.persistent_id = functools.partial(_mark_path, mirror)
         super().__init__(self.file, protocol=5, buffer_callback=self._keeps_inline)
@@ -140,6 +141,10 @@ class _Pickler(cloudpickle.Pickler):
             getattr(obj.__wrapped__, "__globals__", {}).get("__file__")
         ):
             return _cached, (obj.__wrapped__, obj.cache_parameters())
+        # In our own records, a text is a name that seeds and labels results, even if it reads as a path.
+        if self._mirror and is_dataclass(type(obj)) and type(obj).__module__.split(".")[0] in OUR_PACKAGES:
+            rebuild, arguments, *state = obj.__reduce_ex__(5)
+            return rebuild, arguments, *_verbatim(self._mirror, state)
         return super().reducer_override(obj)
 
     def _keeps_inline(self, buffer: pickle.PickleBuffer) -> bool:
@@ -152,6 +157,24 @@ def _mark_path(mirror: Mirror, obj: object) -> tuple[bool, bytes] | None:
     if isinstance(obj, str | PurePath) and mirror.covers(str(obj)):
         return isinstance(obj, PurePath), os.fsencode(obj)
     return None
+
+
+@dataclass(frozen=True)
+class _Verbatim:
+    """Unpickles as its text, which `_mark_path` never sees."""
+
+    text: bytes
+
+    def __reduce__(self) -> Any:
+        return os.fsdecode, (self.text,)
+
+
+def _verbatim(mirror: Mirror, value: Any) -> Any:
+    if type(value) is dict:
+        return {_verbatim(mirror, key): _verbatim(mirror, item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_verbatim(mirror, item) for item in value)
+    return _Verbatim(os.fsencode(value)) if isinstance(value, str) and mirror.covers(value) else value
 
 
 class _Unpickler(pickle.Unpickler):

@@ -4,6 +4,7 @@ A searcher offers the backlog's blocks to Tune. Each trial runs one, and its out
 result before Tune stores that. Some of Ray's private names are used, so its minor version is pinned.
 """
 
+import gc
 import logging
 import os
 import platform
@@ -65,8 +66,8 @@ def run_on_tune(
         )
     backlog = Backlog(work, blocks, commit, timeout)
     with ExitStack() as stack:
-        scratch = stack.enter_context(session.scratch_folder())
         stack.enter_context(session.hooks_restored())
+        scratch = stack.enter_context(session.scratch_folder())
         stack.enter_context(patch.dict(os.environ, TUNE_SETTINGS))
         # These would copy the driver's AWS keys to the workers, and make the prestarted ones useless.
         stack.enter_context(patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
@@ -296,10 +297,14 @@ class _Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self._guard: Guard | None = None
         shipment: Shipment = ray.get(config["shipment"])
+        # Collections take a quarter of the time that the libraries need to load, and find nothing.
+        gc.disable()
         try:
             self._guard = Guard(shipment.unpack())
         except Exception as error:
             self._problem = SweepError(f"The node {platform.node()} cannot load the sweep: {error}.")
+        gc.freeze()
+        gc.enable()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
