@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from sweeps.cli.libraries import preload
 from sweeps.cli.sweep import Folder
 
 
@@ -64,6 +65,7 @@ def table(
     methods: Methods = None,
 ) -> None:
     """Print means with their errors, and paired comparisons with a baseline."""
+    preload("sweeps.summary")
     from sweeps.errors import SweepError
     from sweeps.summary import Table, load
 
@@ -105,6 +107,7 @@ def report(
     methods: Methods = None,
 ) -> None:
     """Write findings, tables and plots as one HTML page, and print its path."""
+    preload("sweeps.summary.report")
     from sweeps.summary import load
 
     typer.echo(load(folder).subset(datasets, methods).report(out, metric=metrics, baseline=baseline))
@@ -116,6 +119,7 @@ def query(
     format: Formats = Format.text,
 ) -> None:
     """Run SQL over the views cells, selected, predictions and timings."""
+    preload("sweeps.summary")
     from sweeps.summary.answers import printed
     from sweeps.summary.source import Source
 

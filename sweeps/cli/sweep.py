@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from sweeps.cli.libraries import preload
+
 Folder = Annotated[str, Argument(metavar="DIR", help="A results folder, or s3://bucket/path.")]
 
 
@@ -40,6 +42,7 @@ def run(
     retry_failed: Annotated[bool, Option("--retry-failed", help="Compute failed cells again.")] = False,
 ) -> None:
     """Run a sweep, or whatever its results folder still lacks."""
+    preload("sweeps.run.runner", "sweeps.summary")
     from sweeps.spec.scripts import load_sweep
 
     sweep = load_sweep(script).with_settings(replications=replications, solver=solver and solver.value)
