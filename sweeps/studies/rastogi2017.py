@@ -50,7 +50,7 @@ sweep = Sweep(
         "sse_sst",
         "ssr_sst",
         "n_support",
-        "cpu_seconds",
+        "seconds",
         "fit_epsilon1",
         "fit_epsilon2",
         "fit_errors1",
