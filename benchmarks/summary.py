@@ -30,7 +30,7 @@ duckdb.execute(
 DRAW = """
 import io, sys, time
 from sweeps.summary.source import Source
-from sweeps.summary.tables import analyse
+from sweeps.summary.tables.analysis import analyse
 start = time.perf_counter()
 import matplotlib.figure
 importing = time.perf_counter() - start

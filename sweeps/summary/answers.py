@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from sweeps.errors import SweepError
 from sweeps.store.reader import Table as Stored
-from sweeps.summary import formats
-from sweeps.summary.layout import Entry, Layout, Row, number
+from sweeps.summary.printing import formats
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.table import Table
 from sweeps.summary.source import Source
 from sweeps.summary.sql import connect
-from sweeps.summary.table import Table
 
 _VIEWS: tuple[Stored, ...] = ("cells", "selected", "predictions", "timings")
 _MOST_ROWS = 10_000

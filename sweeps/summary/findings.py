@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from sweeps.summary.comparisons import printed_rows, rounded_up
-from sweeps.summary.digits import count, fixed
 from sweeps.summary.names import listing
-from sweeps.summary.published import NOT_REPRODUCED, published_places
-from sweeps.summary.ranking import telling_ranking
+from sweeps.summary.printing.digits import count, fixed
 from sweeps.summary.scores import Scores
 from sweeps.summary.source import Source
 from sweeps.summary.statistics import ALPHA
-from sweeps.summary.tables import Analysis
+from sweeps.summary.tables.analysis import Analysis
+from sweeps.summary.tables.comparisons import printed_rows, rounded_up
+from sweeps.summary.tables.published import NOT_REPRODUCED, published_places
+from sweeps.summary.tables.ranking import telling_ranking
 
 _MOST_SENTENCES = 6
 

@@ -11,15 +11,18 @@ from io import BytesIO
 
 from jinja2 import Environment, StrictUndefined
 
-from sweeps.summary import findings, formats, provenance, ranking, tables, tuning
-from sweeps.summary.comparisons import comparison_layout
-from sweeps.summary.failures import failure_table
-from sweeps.summary.gap import can_measure_gap, gap_table
-from sweeps.summary.latex import latex
-from sweeps.summary.layout import Layout
+from sweeps.summary import findings
 from sweeps.summary.plots.canvas import Plot
 from sweeps.summary.plots.gallery import gallery
+from sweeps.summary.printing import formats
+from sweeps.summary.printing.latex import latex
+from sweeps.summary.printing.layout import Layout
 from sweeps.summary.source import UNIT, Baseline, Source
+from sweeps.summary.tables import provenance, ranking, tuning
+from sweeps.summary.tables.analysis import analyse, full_table
+from sweeps.summary.tables.comparisons import comparison_layout
+from sweeps.summary.tables.failures import failure_table
+from sweeps.summary.tables.gap import can_measure_gap, gap_table
 
 _FINDINGS = "findings.json"
 _FOLD_ROWS = 60
@@ -43,9 +46,9 @@ class Picture:
 
 
 def page(source: Source, metrics: Sequence[str], baseline: Baseline, own_findings: Sequence[str]) -> str:
-    analyses = tables.analyse(source, metrics, baseline)
+    analyses = analyse(source, metrics, baseline)
     main = analyses[0]
-    layouts = list(tables.full_table(source, analyses, "se", brief=True).layouts)
+    layouts = list(full_table(source, analyses, "se", brief=True).layouts)
     layouts += [comparison_layout(a.scores, a.comparisons) for a in analyses if a.is_wide]
     if found := ranking.telling_ranking(main.scores):
         layouts += ranking.rank_table(main.scores, found).layouts

@@ -11,14 +11,16 @@ import pandas as pd
 from sweeps.spec.metrics import Metric
 from sweeps.store import Manifest, Store
 from sweeps.store.folder import Location
-from sweeps.summary import afterwards, answers, findings, ranking, tables, tuning
-from sweeps.summary.failures import failure_table
-from sweeps.summary.gap import gap_table
-from sweeps.summary.layout import one_line
+from sweeps.summary import afterwards, answers, findings
+from sweeps.summary.printing.layout import one_line
+from sweeps.summary.printing.table import Table
 from sweeps.summary.scores import scores
 from sweeps.summary.source import Baseline, Source, in_order
 from sweeps.summary.sql import stored_cells
-from sweeps.summary.table import Table
+from sweeps.summary.tables import ranking, tuning
+from sweeps.summary.tables.analysis import Analysis, analyse, comparison_table, full_table, mean_table
+from sweeps.summary.tables.failures import failure_table
+from sweeps.summary.tables.gap import gap_table
 
 if TYPE_CHECKING:
     from sweeps.summary.plots import Plots
@@ -93,14 +95,14 @@ class Results:
         by: str | None = None,
     ) -> Table:
         """`means`, then `comparisons`, then any published figures beside ours."""
-        return tables.full_table(self._source, self._analyse(metric, baseline, test, by), spread)
+        return full_table(self._source, self._analyse(metric, baseline, test, by), spread)
 
     def means(self, metric: Metrics = None, *, spread: str = "se", by: str | None = None) -> Table:
         """Means with their Monte Carlo standard error ("se"), standard deviation ("sd"), or "none".
 
         `by` names a factor: the rows are then its levels within each family, averaged over other factors.
         """
-        return tables.mean_table(self._source, self._analyse(metric, {}, by=by), spread)
+        return mean_table(self._source, self._analyse(metric, {}, by=by), spread)
 
     def comparisons(
         self, metric: Metrics = None, *, baseline: Baseline = None, test: str = "auto", by: str | None = None
@@ -110,7 +112,7 @@ class Results:
         `test="auto"` is "corrected" for repeated splits of the same rows, and "paired" otherwise.
         """
         named = self._source.baselines(baseline) if metric else baseline
-        return tables.comparison_table(self._analyse(metric, named, test, by))
+        return comparison_table(self._analyse(metric, named, test, by))
 
     def ranks(self, metric: str | None = None) -> Table:
         """Mean ranks across data sets, with Friedman's test and Nemenyi's critical difference."""
@@ -140,7 +142,7 @@ class Results:
     def overview(self, width: int = 110, styled: bool = False) -> str:
         """The text that `sweeps run` ends with."""
         analyses = self._analyse(None)
-        parts = [tables.full_table(self._source, analyses, "se", brief=True)]
+        parts = [full_table(self._source, analyses, "se", brief=True)]
         if found := ranking.telling_ranking(analyses[0].scores):
             parts.append(ranking.rank_table(analyses[0].scores, found))
         opening = [self.manifest["title"], *findings.progress(self._source)]
@@ -191,8 +193,8 @@ class Results:
 
     def _analyse(
         self, metric: Metrics, baseline: Baseline = None, test: str = "auto", by: str | None = None
-    ) -> list[tables.Analysis]:
-        return tables.analyse(self._source, _listed(metric), baseline, test, by)
+    ) -> list[Analysis]:
+        return analyse(self._source, _listed(metric), baseline, test, by)
 
     def __repr__(self) -> str:
         done = f"{len(self._source.selected):,} of {self._source.planned:,} selections"

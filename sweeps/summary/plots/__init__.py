@@ -6,10 +6,10 @@ from sweeps.errors import SweepError
 from sweeps.summary.names import choose
 from sweeps.summary.plots import curves, errors, fits, grids, ranks
 from sweeps.summary.plots.canvas import Plot
-from sweeps.summary.ranking import ranking
 from sweeps.summary.scores import factors, scores
 from sweeps.summary.source import Baseline, Source
-from sweeps.summary.tables import analyse
+from sweeps.summary.tables.analysis import analyse
+from sweeps.summary.tables.ranking import ranking
 
 
 class Plots:

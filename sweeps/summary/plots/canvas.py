@@ -18,7 +18,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from sweeps.errors import SweepError
-from sweeps.summary.layout import one_line
+from sweeps.summary.printing.layout import one_line
 
 PAGE_INCHES = 6.5
 MOST_PANELS = 48

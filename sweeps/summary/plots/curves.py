@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.lines import Line2D
 
-from sweeps.summary.digits import setting
 from sweeps.summary.names import label, listing
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import Plot
+from sweeps.summary.printing.digits import setting
 from sweeps.summary.scores import Scores, Sheet
 from sweeps.summary.statistics import mean_and_error
 

@@ -7,11 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.lines import Line2D
 
-from sweeps.summary.comparisons import against, describe_tests, row_names
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
 from sweeps.summary.scores import Scores
-from sweeps.summary.tables import Analysis
+from sweeps.summary.tables.analysis import Analysis
+from sweeps.summary.tables.comparisons import against, describe_tests, row_names
 
 _VERDICTS: dict[str, dict[str, Any]] = {
     "better": {"marker": "o", "color": BLUE},

@@ -8,10 +8,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from sweeps.errors import SweepError
-from sweeps.summary.digits import significant
 from sweeps.summary.names import listing
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
+from sweeps.summary.printing.digits import significant
 from sweeps.summary.source import UNIT, Source
 from sweeps.summary.sql import connect
 

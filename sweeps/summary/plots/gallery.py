@@ -7,10 +7,10 @@ import numpy as np
 
 from sweeps.summary.plots import curves, errors, fits, grids, ranks
 from sweeps.summary.plots.canvas import MOST_PANELS, NothingToPlotError, Plot
-from sweeps.summary.ranking import telling_ranking
 from sweeps.summary.scores import Scores, factors
 from sweeps.summary.source import Source
-from sweeps.summary.tables import Analysis
+from sweeps.summary.tables.analysis import Analysis
+from sweeps.summary.tables.ranking import telling_ranking
 
 _PANELS = 24
 _HEAT_MAPS = 4

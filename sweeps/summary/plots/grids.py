@@ -10,14 +10,14 @@ from matplotlib.colors import LogNorm, Normalize
 
 from sweeps.errors import SweepError
 from sweeps.store.manifest import AxisEntry
-from sweeps.summary import tuning
-from sweeps.summary.digits import power_of_two, setting
 from sweeps.summary.grid import ascending, is_numeric, positions
 from sweeps.summary.names import choose, label, listing
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, INK, ORANGE, Plot
+from sweeps.summary.printing.digits import power_of_two, setting
 from sweeps.summary.source import Source
 from sweeps.summary.sql import complete_cells, connect, identifier
+from sweeps.summary.tables import tuning
 
 
 def surface(source: Source, metric: str, x: AxisEntry, y: AxisEntry) -> pd.DataFrame:

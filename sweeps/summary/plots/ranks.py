@@ -4,8 +4,8 @@ from matplotlib.lines import Line2D
 
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, INK, Plot
-from sweeps.summary.ranking import Ranking
 from sweeps.summary.scores import Scores
+from sweeps.summary.tables.ranking import Ranking
 
 
 def cliques(found: Ranking) -> list[tuple[int, int]]:

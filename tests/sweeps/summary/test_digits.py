@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sweeps.summary.digits import fixed, p_value, place, setting, shared_places
+from sweeps.summary.printing.digits import fixed, p_value, place, setting, shared_places
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 from sweeps import SweepError
 from sweeps.summary import Table
-from sweeps.summary.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from tests.sweeps.summary.folders import AWKWARD
 
 needs_latex = pytest.mark.skipif(

@@ -7,8 +7,8 @@ import pytest
 
 from sweeps import SweepError
 from sweeps.summary.plots.ranks import cliques
-from sweeps.summary.ranking import Ranking
 from sweeps.summary.statistics import Friedman
+from sweeps.summary.tables.ranking import Ranking
 from tests.sweeps.summary.folders import GRID
 
 PLOTS = {

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.summary import means
-from sweeps.summary.comparisons import comparison_frame, comparison_layout, tally_layout
-from sweeps.summary.failures import failed_cells
-from sweeps.summary.layout import Layout
-from sweeps.summary.published import published_layout, with_published
+from sweeps.summary.printing.layout import Layout
+from sweeps.summary.printing.table import Table
 from sweeps.summary.scores import Scores, scores
 from sweeps.summary.source import Baseline, Source
-from sweeps.summary.table import Table
+from sweeps.summary.tables import means
+from sweeps.summary.tables.comparisons import comparison_frame, comparison_layout, tally_layout
+from sweeps.summary.tables.failures import failed_cells
+from sweeps.summary.tables.published import published_layout, with_published
 
 _MOST_COMPARISONS = 24
 

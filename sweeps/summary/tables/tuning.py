@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 from sweeps.store.manifest import AxisEntry
-from sweeps.summary.digits import setting
 from sweeps.summary.grid import ascending, is_numeric, positions
-from sweeps.summary.layout import Entry, Layout, Row, number
 from sweeps.summary.names import label, listing
+from sweeps.summary.printing.digits import setting
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.table import Table
 from sweeps.summary.source import UNIT, Source
 from sweeps.summary.sql import connect, identifier
 from sweeps.summary.statistics import TIE
-from sweeps.summary.table import Table
 
 _CHOICES = ["dataset", "method", "parameter", "value", "count", "share"]
 _EDGES = [

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.summary.digits import fixed, p_value
-from sweeps.summary.layout import Entry, Layout, Row, number
 from sweeps.summary.names import listing
+from sweeps.summary.printing.digits import fixed, p_value
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.table import Table
 from sweeps.summary.scores import Scores
 from sweeps.summary.statistics import ALPHA, Friedman, friedman, ranks
-from sweeps.summary.table import Table
 
 # With fewer independent data sets, a rank test can hardly reject anything.
 ENOUGH_DATA_SETS = 4

@@ -3,14 +3,14 @@
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.summary.comparisons import named_test, printed_rows
-from sweeps.summary.digits import fixed, place
-from sweeps.summary.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.digits import fixed, place
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.table import Table
 from sweeps.summary.scores import scores
 from sweeps.summary.source import Source
 from sweeps.summary.sql import complete_cells, connect, identifier
 from sweeps.summary.statistics import paired
-from sweeps.summary.table import Table
+from sweeps.summary.tables.comparisons import named_test, printed_rows
 
 _COLUMNS = ["metric", "dataset", "method", "tuned", "fixed", "difference", "lower", "upper", "difference_se"]
 

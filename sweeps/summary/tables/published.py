@@ -5,12 +5,12 @@ import math
 import numpy as np
 import pandas as pd
 
-from sweeps.summary.comparisons import describe_tests, printed_rows
-from sweeps.summary.digits import MISSING, fixed
-from sweeps.summary.layout import Entry, Layout, Row, number
-from sweeps.summary.means import SPREADS, mean_entries
+from sweeps.summary.printing.digits import MISSING, fixed
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from sweeps.summary.scores import Scores
 from sweeps.summary.source import Source
+from sweeps.summary.tables.comparisons import describe_tests, printed_rows
+from sweeps.summary.tables.means import SPREADS, mean_entries
 
 NOT_REPRODUCED = "not reproduced under our reading"
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
-from sweeps.summary.digits import setting
 from sweeps.summary.grid import ascending
-from sweeps.summary.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.digits import setting
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from sweeps.summary.source import Source
 
 _DESIGNS = {"simulation": "fresh samples", "resampling": "repeated splits", "fixed": "one fixed split"}

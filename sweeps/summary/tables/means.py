@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.summary.digits import MISSING, fixed, shared_places
-from sweeps.summary.layout import Entry, Layout, Row, number
 from sweeps.summary.names import label, listing
+from sweeps.summary.printing.digits import MISSING, fixed, shared_places
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from sweeps.summary.scores import Scores
 from sweeps.summary.statistics import TIE, mean_and_error
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.summary import formats
-from sweeps.summary.latex import latex
-from sweeps.summary.layout import Layout
+from sweeps.summary.printing import formats
+from sweeps.summary.printing.latex import latex
+from sweeps.summary.printing.layout import Layout
 
 _SUFFIXES = {".txt": "text", ".md": "markdown", ".tex": "latex", ".csv": "csv", ".html": "html"}
 

@@ -4,10 +4,10 @@ import textwrap
 
 import pandas as pd
 
-from sweeps.summary.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.table import Table
 from sweeps.summary.source import Source
 from sweeps.summary.sql import connect
-from sweeps.summary.table import Table
 
 _MOST_ROWS = 30
 

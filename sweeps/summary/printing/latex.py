@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from sweeps.summary.layout import Entry, Layout, one_line
+from sweeps.summary.printing.layout import Entry, Layout, one_line
 
 # A little under the true 345, since widths are estimated.
 _PAGE_POINTS = 340

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from sweeps.errors import SweepError
-from sweeps.summary.digits import MISSING, count, fixed, p_value, shared_places
-from sweeps.summary.layout import Entry, Layout, Row, number
 from sweeps.summary.names import listing
+from sweeps.summary.printing.digits import MISSING, count, fixed, p_value, shared_places
+from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from sweeps.summary.scores import Scores, Sheet
 from sweeps.summary.statistics import ALPHA, Paired, holm, paired, replications_needed
 

@@ -7,7 +7,7 @@ from html import escape
 import pandas as pd
 from rich.cells import cell_len
 
-from sweeps.summary.layout import Entry, Layout, one_line
+from sweeps.summary.printing.layout import Entry, Layout, one_line
 
 _GAP = "  "
 _HTML_CHARACTERS = 122

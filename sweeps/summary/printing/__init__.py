@@ -1,0 +1,1 @@
+"""A laid-out table as terminal text, Markdown, LaTeX, HTML or CSV."""
