@@ -14,7 +14,7 @@ Outcome = TypeVar("Outcome")
 EXECUTORS = ("ray", "serial", "auto")
 
 # What starting and stopping a local Ray costs. `auto` has to save more than this.
-RAY_START_SECONDS = 8.0
+RAY_START_SECONDS = 3.0
 
 # A cluster may grow during a sweep, so plan for a large one whatever its size now.
 CLUSTER_CORES = 256
@@ -60,15 +60,20 @@ def execute(
     if not hasattr(os, "fork") and (executor == "ray" or timeout is not None):
         raise SweepError("Ray and timeouts need Linux, macOS or WSL. Here, use the serial executor.")
 
-    # Imported late: Ray takes a second to load, and a finished sweep needs neither.
-    if executor == "serial":
-        from sweeps.executors.serial import run_serially
+    # Imported late: a finished sweep needs none of this.
+    from sweeps.executors import session
+    from sweeps.executors.backlog import Backlog
+    from sweeps.executors.serial import run_serially
 
+    if executor == "serial":
         run_serially(work, blocks, commit, timeout)
-    else:
+        return
+    with session.prepared(address) as place:
         from sweeps.executors.tune import run_on_tune
 
-        run_on_tune(work, blocks, commit, address, workers if address is not None else cores, timeout)
+        run_on_tune(
+            work, Backlog(work, blocks, commit, timeout), place, cores if address is None else workers
+        )
 
 
 def _repays_ray(blocks: Sequence[Block], cores: int) -> bool:

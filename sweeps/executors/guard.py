@@ -19,6 +19,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
 import cloudpickle
+import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
@@ -140,6 +141,8 @@ def _serve(work: Work[Any, Any], pipe: Connection) -> NoReturn:
             signal.signal(number, signal.SIG_DFL)
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         threadpool_limits(1)
+        # Or every child would draw the same numbers from NumPy's global generator.
+        np.random.seed()
         while True:
             pipe.send_bytes(_reply(work, pickle.loads(pipe.recv_bytes())))
     except SystemExit as stop:

@@ -8,10 +8,11 @@ import gc
 import logging
 import os
 import platform
-import secrets
 import socket
+import subprocess
+import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,75 +33,42 @@ from sweeps.errors import SweepError
 from sweeps.executors import allotment, session
 from sweeps.executors.backlog import Backlog
 from sweeps.executors.dispatch import Dispatcher, Order
-from sweeps.executors.guard import ONE_THREAD, Guard
-from sweeps.executors.protocol import Block, Work
+from sweeps.executors.guard import Guard
+from sweeps.executors.protocol import Work
 from sweeps.executors.resources import Nodes
 from sweeps.executors.shipment import Shipment, pack
 
-TUNE_SETTINGS = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    # The searcher limits the pending trials, by the cluster's size at the time.
-    "TUNE_MAX_PENDING_TRIALS_PG": "1000000",
-    "TUNE_RESULT_BUFFER_LENGTH": "1",
-    "RAY_AIR_NEW_OUTPUT": "0",
-    "RAY_USAGE_STATS_ENABLED": "0",
-    # By default, Ray leaves out whatever lies under a folder with a name such as `venv`.
-    "RAY_OVERRIDE_RUNTIME_ENV_DEFAULT_EXCLUDES": "",
-}
-WORKER_SETTINGS = ONE_THREAD | {"RAY_CHDIR_TO_TRIAL_DIR": "0"}
 
-
-def run_on_tune(
-    work: Work[Any, Any],
-    blocks: Sequence[Block],
-    commit: Callable[[Any], object],
-    address: str | None,
-    workers: int | None,
-    timeout: float | None,
-) -> None:
+def run_on_tune(work: Work[Any, Any], backlog: Backlog, place: session.Session, workers: int | None) -> None:
     if ray.is_initialized():
         raise SweepError(
             "This process is already connected to Ray. Call ray.shutdown() before the sweep, and pass "
             "an address if it should run on a cluster."
         )
-    backlog = Backlog(work, blocks, commit, timeout)
     with ExitStack() as stack:
         stack.enter_context(session.hooks_restored())
-        scratch = stack.enter_context(session.scratch_folder())
-        stack.enter_context(patch.dict(os.environ, TUNE_SETTINGS))
         # These would copy the driver's AWS keys to the workers, and make the prestarted ones useless.
         stack.enter_context(patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
-        if address is None:
-            workers = min(workers or 1, len(blocks))
+        if place.address is None:
+            workers = min(workers or 1, len(backlog.waiting))
             shipment = pack(work, None)
-            stack.enter_context(_local_ray(workers, shipment.size, scratch))
+            stack.enter_context(_local_ray(workers, shipment.size, place))
         else:
-            session.check_address(address)
-            shipment = pack(work, files := Path(scratch, "files"))
-            stack.enter_context(_joined_ray(address, files))
-        _run_trials(Dispatcher(backlog, _survey, workers), ray.put(shipment), scratch)
+            shipment = pack(work, files := Path(place.scratch, "files"))
+            stack.enter_context(_joined_ray(place.address, files))
+        _run_trials(Dispatcher(backlog, _survey, workers), ray.put(shipment), place.scratch)
 
 
 @contextmanager
-def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
+def _local_ray(cpus: int, data_bytes: int, place: session.Session) -> Iterator[None]:
     """A Ray of our own that speaks only to loopback, and leaves nothing behind."""
-    import ssrmodels
-
-    # Otherwise every worker would compile the solvers.
-    ssrmodels.warm_up()
+    scratch = place.scratch
     store = data_bytes + 2**26 * (cpus + 2)
     memory = max(allotment.memory() - store, 2**28)
-    for name in ("RAY_ADDRESS", "RAY_REDIS_ADDRESS", "RAY_GCS_SERVER_PORT", "RAY_JOB_CONFIG_JSON_ENV_VAR"):
-        os.environ.pop(name, None)
-    # Other users can reach loopback too. A token in the environment keeps them out, and writes no file.
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    # Without this, Ray finds its address by routing towards a public DNS server, and listens on it.
-    os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     AuthenticationTokenLoader.instance().reset_cache()
     with (
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        _without_agents(),
+        _lean_raylet(place.launcher),
         patch.multiple(
             Node,
             # The dashboard queries cloud metadata addresses, even when switched off.
@@ -111,7 +79,7 @@ def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
         ),
     ):
         try:
-            with patch.dict(os.environ, WORKER_SETTINGS):
+            with patch.dict(os.environ, session.LOCAL_SETTINGS):
                 _init(
                     "local",
                     num_cpus=cpus,
@@ -123,7 +91,10 @@ def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
                     _system_config={
                         "enable_metrics_collection": False,
                         "task_events_report_interval_ms": 0,
-                        "preload_python_modules": [__name__],
+                        # By default, any other busy program would starve the workers.
+                        "worker_niceness": 0,
+                        # After an install, the nursery has to compile the solvers.
+                        "worker_register_timeout_seconds": 600,
                         # The raylet's first try at its own object store comes too soon, and costs a second.
                         "raylet_client_connect_timeout_milliseconds": 20,
                         "raylet_client_num_connect_attempts": 3000,
@@ -140,16 +111,19 @@ def _local_ray(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
 
 
 @contextmanager
-def _without_agents() -> Iterator[None]:
-    """Spare a local Ray its dashboard and runtime-environment agents: a third of its start, and unused.
+def _lean_raylet(launcher: Sequence[str]) -> Iterator[None]:
+    """Take workers from the nursery, and do without the dashboard and runtime-environment agents.
 
-    The raylet insists on a command and ports for each. The command waits on the raylet's pipe, and so ends
+    The raylet insists on a command and ports for each agent. The command waits on the raylet's pipe, and so ends
     with it. The port is one that we hold and never answer.
     """
     start = services.start_ray_process
 
     def start_idle(command: list[str], kind: str, **options: Any) -> Any:
         if kind == ray_constants.PROCESS_TYPE_RAYLET:
+            flag = "--python_worker_command="
+            python, ours = (flag + subprocess.list2cmdline(words) for words in ([sys.executable], launcher))
+            command = [word.replace(python, ours) for word in command]
             # Of two values for a flag, the later holds.
             command += [f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")]
             ports = ("metrics_agent", "metrics_export", "runtime_env_agent", "dashboard_agent_listen")
@@ -164,7 +138,7 @@ def _without_agents() -> Iterator[None]:
 @contextmanager
 def _joined_ray(address: str, files: Path) -> Iterator[None]:
     # Ray sends the folder to each node once, and removes it when we leave.
-    environment = {"env_vars": WORKER_SETTINGS, "working_dir": str(files)}
+    environment = {"env_vars": session.WORKER_SETTINGS, "working_dir": str(files)}
     try:
         try:
             _init(address, runtime_env=environment)
