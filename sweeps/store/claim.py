@@ -19,6 +19,7 @@ from sweeps.store.folder import Folder
 
 _LOCK = ".lock"
 _LEASE = ".lease"
+_LEASE_BYTES = 1024
 _RENEWAL_SECONDS = 2.0
 _LEASE_SECONDS = 20.0
 _SETTLING_SECONDS = 0.3
@@ -70,14 +71,19 @@ def _leased(folder: Folder) -> Iterator[Callable[[], None]]:
     _await_expiry(folder)
     token = uuid4().hex
     released = threading.Event()
+    # Some servers have no such object for an instant while it is replaced, so no check overlaps a renewal.
+    turn = threading.Lock()
 
     def sign() -> None:
         lease = {"token": token, "machine": _machine(), "pid": os.getpid(), "renewed": time.time()}
-        folder.write(_LEASE, json.dumps(lease).encode())
+        # Arrow asks for an object's size and then for that many bytes, so a renewal must not change the size.
+        with turn:
+            folder.write(_LEASE, json.dumps(lease).ljust(_LEASE_BYTES).encode())
 
     def check() -> None:
-        if _read_lease(folder).get("token") != token:
-            raise _busy(folder)
+        with turn:
+            if _read_lease(folder).get("token") != token:
+                raise _busy(folder)
 
     def renew() -> None:
         with suppress(SweepError):
