@@ -1,7 +1,9 @@
 """Tables as LaTeX floats that need only `booktabs`, cut to fit the narrow page of the `article` class."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -10,7 +12,8 @@ from sweeps.summary.printing.layout import Entry, Layout, one_line
 # A little under the true 345, since widths are estimated.
 _PAGE_POINTS = 340
 _LEAST_GAP, _USUAL_GAP = 6, 12
-_ROWS_PER_PAGE = 38
+_LINES_PER_PAGE = 47
+_CAPTION_CHARACTERS = 65
 # The width of a digit at each size, for a 10-point document.
 _SIZES = {r"\small": 4.63, r"\footnotesize": 4.25, r"\scriptsize": 3.99}
 
@@ -56,9 +59,10 @@ class _Setting:
 def latex(layout: Layout) -> str:
     """One `table`, or several if it is too wide or too long. Later ones are captioned "continued"."""
     setting = _fit(layout)
+    room = _LINES_PER_PAGE - len(" ".join([layout.title, *layout.notes])) / _CAPTION_CHARACTERS
     pages: list[list[Layout]] = [[]]
-    for piece in (piece for panel in setting.panels for piece in _pieces(panel)):
-        if pages[-1] and sum(_height(part) + 2 for part in (*pages[-1], piece)) > _ROWS_PER_PAGE + 8:
+    for piece in (piece for panel in setting.panels for piece in _pieces(panel, setting, room)):
+        if pages[-1] and sum(_height(part, setting) for part in (*pages[-1], piece)) > room:
             pages.append([])
         pages[-1].append(piece)
     floats = []
@@ -159,16 +163,25 @@ def _digits_wide(entry: Entry) -> float:
     return sum(map(width, entry.text)) * (1.15 if entry.bold else 1.0)
 
 
-def _height(panel: Layout) -> float:
-    return sum(1 + 1.5 * panel.starts_group(index) for index in range(len(panel.rows)))
+def _height(panel: Layout, setting: _Setting) -> float:
+    """In lines, with the header, the rules and the headings of groups."""
+
+    def lines(entries: Iterable[Entry]) -> int:
+        widths = (_digits_wide(entry) * _SIZES[setting.size] for entry in entries if not entry.numeric)
+        # Ragged lines are not full.
+        return max((math.ceil(1.25 * w / setting.wrap) for w in widths if w > setting.wrap), default=1)
+
+    rows = (lines(row.entries) + 1.5 * panel.starts_group(i) for i, row in enumerate(panel.rows))
+    return 1.5 + lines(map(Entry, panel.header)) + sum(rows)
 
 
-def _pieces(panel: Layout) -> list[Layout]:
+def _pieces(panel: Layout, setting: _Setting, room: float) -> list[Layout]:
     """Runs of rows that fit a page, cut between groups where that leaves the page half full."""
     pieces, start = [], 0
     while start < len(panel.rows):
-        most = range(start + 1, min(start + _ROWS_PER_PAGE, len(panel.rows)) + 1)
-        ends = [e for e in most if _height(replace(panel, rows=panel.rows[start:e])) <= _ROWS_PER_PAGE]
+        most = range(start + 2, min(start + _LINES_PER_PAGE, len(panel.rows)) + 1)
+        fitting = (e for e in most if _height(replace(panel, rows=panel.rows[start:e]), setting) <= room)
+        ends = [start + 1, *fitting]
         clean = [e for e in ends[len(ends) // 2 :] if e == len(panel.rows) or panel.starts_group(e)]
         end = (clean or ends)[-1]
         pieces.append(replace(panel, rows=panel.rows[start:end]))

@@ -91,8 +91,8 @@ def test_a_spreadsheet_runs_no_name_and_keeps_negative_numbers():
 
 @needs_latex
 def test_names_stay_text_in_latex(tmp_path):
-    names = ["a_b & <i>50%</i> {x}", "=1+1", r"\input{missing}", "[3pt] first", "* #1 $ | x"]
-    printed = compiled(tmp_path, [table_of(names)], r"\usepackage[T1]{fontenc}\usepackage{lmodern}")
+    names = ["a_b & <i>50%</i> {x}", "=1+1", r"\input{missing}", "[3pt] one", "* #1 $ | x"]
+    printed = compiled(tmp_path, [table_of(names)], r"\usepackage[T1]{fontenc}")
     assert all(name in printed for name in names)
 
 
