@@ -1,7 +1,5 @@
 """The commands that summarise a results folder: table, report and query."""
 
-import shutil
-import sys
 from enum import StrEnum
 from typing import Annotated
 
@@ -9,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from sweeps.cli.libraries import preload
-from sweeps.cli.sweep import Folder
+from sweeps.cli.sweep import Folder, terminal
 
 
 class Format(StrEnum):
@@ -92,8 +90,8 @@ def table(
         Kind.gap: lambda: Table.joined([results.gap(metric) for metric in each]),
         Kind.failures: results.failures,
     }[kind]()
-    if format == Format.text and sys.stdout.isatty():
-        typer.echo(made.to_text(min(shutil.get_terminal_size().columns, 160), styled=True))
+    if format == Format.text:
+        typer.echo(made.to_text(**terminal()))
     else:
         typer.echo(made.render(format), nl=False)
 

@@ -1,5 +1,7 @@
 """The commands that run a sweep and look after it: run, list, status and replay."""
 
+import shutil
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +23,13 @@ class Executor(StrEnum):
 class Solver(StrEnum):
     auto = "auto"
     osqp = "osqp"
+
+
+def terminal() -> dict[str, Any]:
+    """The width and style of text for standard output, if that is a terminal."""
+    return (
+        {"width": min(shutil.get_terminal_size().columns, 160), "styled": True} if sys.stdout.isatty() else {}
+    )
 
 
 def run(
@@ -52,7 +61,7 @@ def run(
         typer.echo(sweep.dry_run(out, redo=redo or (), retry_failed=retry_failed, **options))
     else:
         results = sweep.run(out, redo=redo or (), retry_failed=retry_failed, timeout=timeout, **options)
-        typer.echo(results.overview())
+        typer.echo(results.overview(**terminal()))
 
 
 def list_studies() -> None:
@@ -67,9 +76,10 @@ def list_studies() -> None:
 
 def status(folder: Folder) -> None:
     """Show a sweep's progress, and its failures by cause."""
-    from sweeps.store.status import read_status
+    preload("sweeps.summary")
+    from sweeps.summary import load
 
-    typer.echo(read_status(folder))
+    typer.echo(load(folder).status())
 
 
 def replay(

@@ -79,24 +79,9 @@ class Block:
         return [replace(self, parts=self.parts[group[0] : group[-1] + 1]) for group in groups]
 
 
-def missing_parts(definition: Definition, done: np.ndarray) -> list[Part]:
-    """The work that is not `done`, which flags each cell. Replications that lack the same cells share a part."""
-    parts = []
-    for m, method in enumerate(definition.methods):
-        search = method.search()
-        for d, sample in enumerate(definition.first):
-            flags = definition.layout.view(done, d, m)
-            started = flags.any(axis=1)
-            wanted: list[tuple[Any, Any]] = [(np.flatnonzero(~started), range(method.grid.size))]
-            alike: dict[bytes, list[int]] = {}
-            for replication in np.flatnonzero(started & ~flags.all(axis=1)):
-                alike.setdefault(np.packbits(flags[replication]).tobytes(), []).append(int(replication))
-            wanted += [(np.array(same), np.flatnonzero(~flags[same[0]])) for same in alike.values()]
-            parts += [_priced(d, m, some, cells, search, sample) for some, cells in wanted if len(some)]
-    return parts
-
-
-def plan(definition: Definition, parts: Sequence[Part], cores: int) -> list[Block]:
+def plan(definition: Definition, done: np.ndarray, cores: int) -> list[Block]:
+    """Blocks of the cells that are not `done`, which flags each cell."""
+    parts = _missing_parts(definition, done)
     total = sum(part.seconds * len(part.replications) for part in parts)
     target = max(min(total / (cores * _BLOCKS_PER_CORE), _MOST_SECONDS), _LEAST_SECONDS, total / _MOST_BLOCKS)
     share = total / (cores * _PIECES_PER_CORE) if cores > 1 else total
@@ -111,6 +96,23 @@ def plan(definition: Definition, parts: Sequence[Part], cores: int) -> list[Bloc
     # first, so that short ones fill the gaps at the end.
     pieces.sort(key=lambda piece: (piece.replications[0], -piece.seconds))
     return list(_packed(pieces, target))
+
+
+def _missing_parts(definition: Definition, done: np.ndarray) -> list[Part]:
+    """Replications that lack the same cells share a part."""
+    parts = []
+    for m, method in enumerate(definition.methods):
+        search = method.search()
+        for d, sample in enumerate(definition.first):
+            flags = definition.layout.view(done, d, m)
+            started = flags.any(axis=1)
+            wanted: list[tuple[Any, Any]] = [(np.flatnonzero(~started), range(method.grid.size))]
+            alike: dict[bytes, list[int]] = {}
+            for replication in np.flatnonzero(started & ~flags.all(axis=1)):
+                alike.setdefault(np.packbits(flags[replication]).tobytes(), []).append(int(replication))
+            wanted += [(np.array(same), np.flatnonzero(~flags[same[0]])) for same in alike.values()]
+            parts += [_priced(d, m, some, cells, search, sample) for some, cells in wanted if len(some)]
+    return parts
 
 
 def _priced(

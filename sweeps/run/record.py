@@ -1,6 +1,5 @@
 """Writing a definition down, as the content of sweep.json."""
 
-import json
 import platform
 from collections.abc import Iterable, Mapping
 from functools import cache
@@ -11,6 +10,8 @@ from ssrmodels.labels import is_semi_supervised
 from sweeps.errors import SweepError
 from sweeps.plan.definition import Definition, Method, sample_hash
 from sweeps.plan.grid import column_type, for_json, typed
+from sweeps.resume.situation import Situation
+from sweeps.spec.metrics import Metric
 from sweeps.spec.samples import Arrays, Source
 from sweeps.spec.scripts import script_of
 from sweeps.store.columns import column_of
@@ -22,15 +23,20 @@ from sweeps.store.manifest import (
     Kind,
     Manifest,
     MethodEntry,
+    MetricEntry,
     Role,
 )
 
 _LIBRARIES = ("ssr-sweeps", "numpy", "scipy", "scikit-learn", "numba", "osqp", "pyarrow", "ray")
 
 
-def record(definition: Definition, old: Manifest | None, stale: Mapping[Kind, Iterable[str]]) -> Manifest:
-    """The manifest of a folder that held `old`, once the `stale` names' results have left it."""
-    sweep = definition.sweep
+def record(definition: Definition, situation: Situation) -> Manifest:
+    """The folder's manifest, once the stale names' results have left it."""
+    sweep, old, stale = (
+        definition.sweep,
+        situation.store.manifest if situation.store else None,
+        situation.stale,
+    )
     columns = _columns(definition, old["columns"] if old else {})
     baseline = sweep.baseline or next(iter(sweep.methods))
     return {
@@ -43,23 +49,33 @@ def record(definition: Definition, old: Manifest | None, stale: Mapping[Kind, It
         "solver": sweep.solver,
         "baseline": baseline if isinstance(baseline, str) else dict(baseline),
         "show": list(sweep.show),
-        "published": json.loads(json.dumps(sweep.published, default=float)),
+        "published": sweep.published,
         "datasets": {
             source.name: _dataset(source, first, columns)
             for source, first in zip(definition.sources, definition.first, strict=True)
         },
         "methods": {method.name: _method(method, columns) for method in definition.methods},
-        "metrics": {name: {"lower_is_better": m.lower_is_better} for name, m in sweep.all_metrics.items()},
+        "metrics": {name: _metric(name, metric, situation) for name, metric in sweep.all_metrics.items()},
         "columns": columns,
         "versions": versions(),
         "runs": list(old["runs"]) if old else [],
-        "fingerprints": {kind: _fingerprints(definition, old, kind, set(stale[kind])) for kind in KINDS},
+        "fingerprints": {kind: _fingerprints(definition, old, kind, stale[kind]) for kind in KINDS},
     }
 
 
 @cache
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES}
+
+
+def _metric(name: str, metric: Metric, situation: Situation) -> MetricEntry:
+    """Cells that are older than a metric get it only if their predictions are stored."""
+    entry: MetricEntry = {"lower_is_better": metric.lower_is_better}
+    if situation.store and (situation.survey.done.any() or situation.survey.inactive):
+        old = situation.store.manifest["metrics"].get(name)
+        if old is None or old.get("added_later") or name in situation.stale["metrics"]:
+            entry["added_later"] = True
+    return entry
 
 
 def _fingerprints(

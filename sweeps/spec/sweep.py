@@ -13,10 +13,10 @@ from sweeps.spec.data import DataSet, Sample
 from sweeps.spec.metrics import BUILT_IN, Metric
 from sweeps.spec.samples import as_dataset
 from sweeps.store.folder import Location
-from sweeps.store.schema import FIXED_COLUMNS
+from sweeps.store.schema import FIGURES, FIXED_COLUMNS, TIMES
 
 if TYPE_CHECKING:
-    from sweeps.run.runner import Forecast
+    from sweeps.run.forecast import Forecast
     from sweeps.summary import Results
 
 
@@ -35,7 +35,7 @@ class Sweep:
     solver : "auto" or "osqp", in place of each model's own.
     title, baseline, show, published : for the summary. `baseline` is a method (by default the first), or
         a mapping from methods to their own. `show` lists the columns to tabulate, and `published` holds
-        figures to print beside ours, as {metric: {data set: {method: (mean, bracket)}}}.
+        figures to print beside ours, as {metric: {data set: {method: mean or (mean, bracket)}}}.
     script : the path or study that `sweeps replay` loads. It is found without being given.
     """
 
@@ -76,11 +76,12 @@ class Sweep:
             object.__setattr__(self, "show", (self.show,))
         for column in self.show:
             if not column.startswith("fit_"):
-                known = [*self.all_metrics, "cv_mse", "cv_se", "n_support", "kkt", "seconds"]
-                check_known("show", column, known)
+                check_known("show", column, [*self.all_metrics, *FIGURES, *TIMES])
         pairs = self.baseline.items() if isinstance(self.baseline, Mapping) else [(self.baseline,)]
         for method in {name for pair in pairs for name in pair if name is not None}:
             check_known("baseline", method, self.methods)
+        if self.published is not None:
+            object.__setattr__(self, "published", _as_pairs(self.published))
 
     @property
     def all_metrics(self) -> dict[str, Metric]:
@@ -108,7 +109,8 @@ class Sweep:
         trials that run at once, and a cell fails once it has taken `timeout` seconds. `redo` names methods,
         data sets or metrics to archive and compute again. `progress` is shown on standard error.
         """
-        from sweeps.run.runner import Options, run
+        from sweeps.run.options import Options
+        from sweeps.run.runner import run
 
         location = run(
             self, out, Options(executor, address, workers, timeout, _names(redo), retry_failed, progress)
@@ -129,7 +131,8 @@ class Sweep:
         retry_failed: bool = False,
     ) -> "Forecast":
         """Count what `run` would keep, compute and invalidate. Nothing is written, and Ray is not started."""
-        from sweeps.run.runner import Options, forecast
+        from sweeps.run.forecast import forecast
+        from sweeps.run.options import Options
 
         return forecast(self, out, Options(executor, address, workers, None, _names(redo), retry_failed))
 
@@ -164,10 +167,26 @@ def _check_names(what: str, named: object) -> None:
 def _check_metrics(metrics: Mapping[str, Metric]) -> None:
     _check_names("metrics", metrics)
     # SQL ignores the case of a column's name.
-    taken = {*FIXED_COLUMNS, *BUILT_IN, "seconds"}
+    taken = {*FIXED_COLUMNS, *BUILT_IN, *TIMES}
     for name, metric in metrics.items():
         if not isinstance(metric, Metric):
             raise SweepError(f"Give the metric {name!r} as Metric(function, lower_is_better=True or False).")
         if name.casefold() in taken or name.casefold().startswith("fit_"):
             raise SweepError(f"The metric's name {name!r} belongs to another column. Choose another.")
         taken.add(name.casefold())
+
+
+def _as_pairs(published: Mapping[str, Any]) -> dict[str, Any]:
+    def pair(figure: Any) -> list[float | None]:
+        mean, bracket = figure if np.ndim(figure) else (figure, None)
+        return [float(mean), None if bracket is None else float(bracket)]
+
+    try:
+        return {
+            metric: {dataset: {m: pair(x) for m, x in row.items()} for dataset, row in rows.items()}
+            for metric, rows in published.items()
+        }
+    except (AttributeError, TypeError, ValueError) as error:
+        raise SweepError(
+            "Give published as {metric: {data set: {method: mean or (mean, bracket)}}}."
+        ) from error

@@ -1,7 +1,8 @@
 """The shape of sweep.json."""
 
 import json
-from typing import Any, Literal, TypedDict
+from collections.abc import Mapping
+from typing import Any, Literal, NotRequired, TypedDict
 
 from sweeps.errors import SweepError
 
@@ -45,6 +46,7 @@ class MethodEntry(TypedDict):
 
 class MetricEntry(TypedDict):
     lower_is_better: bool | None
+    added_later: NotRequired[bool]
 
 
 class ColumnEntry(TypedDict):
@@ -71,7 +73,7 @@ class Manifest(TypedDict):
     solver: str | None
     baseline: str | dict[str, str]
     show: list[str]
-    published: dict[str, Any] | None
+    published: Mapping[str, Any] | None
     datasets: dict[str, DataSetEntry]
     methods: dict[str, MethodEntry]
     metrics: dict[str, MetricEntry]

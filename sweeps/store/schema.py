@@ -19,6 +19,8 @@ _BOOKKEEPING = [("point", pa.int64()), ("finalist", pa.bool_()), ("active", pa.b
 _VECTOR = pa.list_(pa.float64())
 
 KEYS = ["dataset", "method", "replication", "point"]
+FIGURES = ("cv_mse", "cv_se", "n_support", "kkt")
+TIMES = ("seconds", "cpu_seconds")
 FIXED_COLUMNS = [name for name, _ in _UNIT + _CV + _FIT + _BOOKKEEPING]
 
 PREDICTIONS = pa.schema(

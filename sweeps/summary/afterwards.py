@@ -7,9 +7,10 @@ import pandas as pd
 
 from sweeps.errors import SweepError
 from sweeps.spec.metrics import Metric
-from sweeps.store.schema import conform
+from sweeps.store.manifest import MetricEntry
+from sweeps.store.schema import TIMES, conform
 from sweeps.summary.grid import positions
-from sweeps.summary.source import TIMES, UNIT, Source, in_order
+from sweeps.summary.source import UNIT, Source, in_order
 from sweeps.summary.sql import connect, identifier
 from sweeps.summary.statistics import TIE
 
@@ -18,8 +19,6 @@ ONE_STANDARD_ERROR = "one-standard-error rule"
 
 def one_standard_error(source: Source) -> Source:
     """Select the most regularised cell whose CV error is within one standard error of the least."""
-    if added := [name for name in source.manifest["metrics"] if name not in source.store.manifest["metrics"]]:
-        raise _no_predictions(added[0])
     good = source.tuned["status"] == "ok"
     best = source.tuned[good]
     if best.empty:
@@ -60,7 +59,10 @@ def _in_grid_order(source: Source, points: pd.DataFrame) -> pd.DataFrame:
 def with_metric(source: Source, name: str, metric: Metric) -> Source:
     """Score the selected cells' stored predictions."""
     if source.rule:
-        raise _no_predictions(name)
+        raise SweepError(
+            f"The {source.rule} picks cells whose predictions are not stored, so {name!r} cannot be added "
+            "afterwards. Put it in the sweep's own metrics, which every cell stores."
+        )
     if not name or name.casefold() in {column.casefold() for column in (*source.selected, *TIMES)}:
         raise SweepError(f"The name {name!r} is taken or empty. Give the new metric another.")
     values = np.full(len(source.selected), np.nan)
@@ -79,14 +81,8 @@ def with_metric(source: Source, name: str, metric: Metric) -> Source:
                         where = "{1} on {0}, replication {2}".format(*source.selected.loc[row, UNIT])
                         raise SweepError(f"The metric {name!r} failed for {where}: {error}") from error
     manifest = source.manifest.copy()
-    manifest["metrics"] = {**manifest["metrics"], name: {"lower_is_better": metric.lower_is_better}}
+    entry: MetricEntry = {"lower_is_better": metric.lower_is_better, "added_later": True}
+    manifest["metrics"] = {**manifest["metrics"], name: entry}
     selected = source.selected.copy()
     selected[name] = values
     return replace(source, manifest=manifest, tuned=selected, selected=selected)
-
-
-def _no_predictions(name: str) -> SweepError:
-    return SweepError(
-        f"The {ONE_STANDARD_ERROR} picks cells whose predictions are not stored, so {name!r} cannot be added "
-        "afterwards. Put it in the sweep's own metrics, which every cell stores."
-    )

@@ -49,24 +49,28 @@ def page(source: Source, metrics: Sequence[str], baseline: Baseline, own_finding
     analyses = analyse(source, metrics, baseline)
     main = analyses[0]
     layouts = list(full_table(source, analyses, "se", brief=True).layouts)
-    layouts += [comparison_layout(a.scores, a.comparisons) for a in analyses if a.is_wide]
     if found := ranking.telling_ranking(main.scores):
         layouts += ranking.rank_table(main.scores, found).layouts
+    details = [comparison_layout(a.scores, a.comparisons) for a in analyses if a.is_wide]
     # DuckDB scans the cells outside the interpreter's lock, so it can do that while Matplotlib draws.
     with ThreadPoolExecutor(1) as background:
         diagnostics = [background.submit(tuning.tuning_table, source)]
         if can_measure_gap(source, main.scores.metric):
             diagnostics.append(background.submit(gap_table, source, main.scores.metric))
         plots = [_picture(plot) for plot in gallery(source, analyses)]
+    if own_findings:
+        sentences = findings.progress(source)
+    else:
+        sentences = findings.findings(source, analyses)
+        sentences += tuning.edge_findings(source, diagnostics[0].result().frame)
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     template = environment.from_string((files("sweeps.summary") / "report.html.jinja").read_text("utf-8"))
     return template.render(
         title=source.manifest["title"] or source.store.folder.location.rpartition("/")[2],
         marks=source.marks.strip(" []"),
         own_findings=own_findings,
-        findings=findings.findings(source, analyses)
-        + tuning.edge_findings(source, diagnostics[0].result().frame),
-        tables=list(_shown(layouts)),
+        findings=sentences,
+        tables=[*_shown(layouts), *_shown(details, most_rows=0)],
         plots=plots,
         tuning=list(_shown([layout for table in diagnostics for layout in table.result().layouts])),
         failures=[formats.html(layout) for layout in failure_table(source).layouts if layout.rows],
@@ -94,10 +98,10 @@ def _state(source: Source) -> str:
     return sha256(rows.to_csv(index=False, lineterminator="\n", float_format="%.9g").encode()).hexdigest()
 
 
-def _shown(layouts: Sequence[Layout]) -> Iterator[Shown]:
+def _shown(layouts: Sequence[Layout], most_rows: int = _FOLD_ROWS) -> Iterator[Shown]:
     for layout in layouts:
         if layout.rows:
-            yield Shown(layout.title, formats.html(layout), latex(layout), len(layout.rows) > _FOLD_ROWS)
+            yield Shown(layout.title, formats.html(layout), latex(layout), len(layout.rows) > most_rows)
 
 
 def _picture(plot: Plot) -> Picture:

@@ -17,6 +17,7 @@ from sweeps.summary.printing.table import Table
 from sweeps.summary.scores import scores
 from sweeps.summary.source import Baseline, Source, in_order
 from sweeps.summary.sql import stored_cells
+from sweeps.summary.status import status
 from sweeps.summary.tables import ranking, tuning
 from sweeps.summary.tables.analysis import Analysis, analyse, comparison_table, full_table, mean_table
 from sweeps.summary.tables.failures import failure_table
@@ -135,6 +136,10 @@ class Results:
         """Failed cells, by method and cause."""
         return failure_table(self._source)
 
+    def status(self) -> str:
+        """How many cells are stored by now, and why any failed."""
+        return status(self._source)
+
     def findings(self) -> list[str]:
         """What the tables show, in sentences."""
         return findings.findings(self._source, self._analyse(None))
@@ -171,8 +176,9 @@ class Results:
     ) -> str:
         """Write one self-contained HTML page, by default report.html in the folder, and return its path.
 
-        `findings` are paragraphs of your own, which come first. With the default path they are stored too,
-        and later reports show them for as long as the results stay the same.
+        `findings` are paragraphs of your own, which replace the generated ones; one with line breaks keeps
+        them. With the default path they are stored too, and later reports show them for as long as the
+        results stay the same.
         """
         from sweeps.summary import report
 

@@ -10,10 +10,10 @@ from sweeps.errors import SweepError
 from sweeps.store import Manifest, Store
 from sweeps.store.folder import Location
 from sweeps.store.manifest import AxisEntry
+from sweeps.store.schema import FIGURES, TIMES
 from sweeps.summary.names import choose
 
 UNIT = ["dataset", "method", "replication"]
-TIMES = ("seconds", "cpu_seconds")
 
 Baseline = str | Mapping[str, str] | None
 
@@ -80,13 +80,30 @@ class Source:
 
     def metric(self, name: str | None) -> str:
         """The column that a user means. By default, the first that the sweep asks to show."""
-        known = [*self.manifest["metrics"], "cv_mse", "cv_se", "n_support", "kkt", *TIMES]
+        known = [*self.manifest["metrics"], *FIGURES, *TIMES]
         known += [
             column
             for column, entry in self.manifest["columns"].items()
             if entry["role"] in ("fit", "parameter") and self.selected[column].dtype.kind in "iuf"
         ]
-        return choose(self.shown()[0] if name is None else name, dict.fromkeys(known), "metric")
+        metric = choose(self.shown()[0] if name is None else name, dict.fromkeys(known), "metric")
+        if self.rule and metric not in TIMES:
+            self.require_every_cell(metric, f"The {self.rule}")
+        return metric
+
+    def in_every_cell(self, metric: str) -> bool:
+        """A metric that was added later is known only for the cells that have predictions."""
+        if metric in self.manifest["metrics"]:
+            return not self.manifest["metrics"][metric].get("added_later")
+        return metric not in TIMES
+
+    def require_every_cell(self, metric: str, user: str) -> None:
+        if not self.in_every_cell(metric):
+            cure = ", or make it one of the sweep's metrics and run with --redo all" * (metric not in TIMES)
+            raise SweepError(
+                f"{user} needs {metric} of every cell, and only the selected cells have it. "
+                f"Choose another metric{cure}."
+            )
 
     def shown(self) -> list[str]:
         """The metrics that the sweep asks to show. A `fit_` column exists only once a cell has filled it."""

@@ -86,7 +86,9 @@ def _in_view(source: Source, table: Table) -> list[str]:
         return [*conditions, "active" if table == "cells" else "true"]
     for _, kind in _NAMED:
         for name in view[kind]:
-            if opened["fingerprints"][kind].get(name) != now["fingerprints"][kind].get(name):
+            then, since = (manifest["fingerprints"][kind].get(name, {}) for manifest in (opened, now))
+            # More replications add the hashes of their samples.
+            if not then.items() <= since.items():
                 raise SweepError(f"{name!r} was redone after these results were opened. Load them again.")
     for name, entry in view["datasets"].items():
         conditions.append(f"(dataset != {literals([name])} OR replication < {entry['replications']})")

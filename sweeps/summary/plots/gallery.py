@@ -65,7 +65,7 @@ def _grids(source: Source, metric: str) -> Iterator[Plot]:
     tuned = [method for method in source.methods if source.axes(method) and (good["method"] == method).any()]
     if 0 < sum(len(source.axes(method)) for method in tuned) <= MOST_PANELS:
         yield grids.choices(source)
-    if metric not in source.store.schema("cells").names:
+    if not source.in_every_cell(metric):
         return
     mapped = [method for method in tuned if len(source.axes(method)) > 1]
     for method in mapped[:_HEAT_MAPS]:

@@ -66,8 +66,7 @@ def _value_ticks(axis: Axis, parameter: AxisEntry, most: int) -> None:
 def heatmap(source: Source, x: str | None, y: str | None, metric: str) -> Plot:
     """`source` holds one method."""
     method = source.methods[0]
-    if metric not in source.store.schema("cells").names:
-        raise SweepError(f"Cells do not store {metric}. Choose a metric that they do, such as mse or cv_mse.")
+    source.require_every_cell(metric, "A heat map")
     across, up = _two_axes(source, method, x, y)
     values = surface(source, metric, across, up).dropna()
     datasets = [name for name in source.datasets if name in set(values["dataset"])]

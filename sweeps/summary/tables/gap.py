@@ -16,7 +16,7 @@ _COLUMNS = ["metric", "dataset", "method", "tuned", "fixed", "difference", "lowe
 
 
 def can_measure_gap(source: Source, metric: str) -> bool:
-    return source.lower_is_better(metric) is not None and metric in source.store.schema("cells").names
+    return source.lower_is_better(metric) is not None and source.in_every_cell(metric)
 
 
 def fixed_cell_values(source: Source, metric: str) -> pd.DataFrame:
@@ -55,10 +55,9 @@ def fixed_cell_values(source: Source, metric: str) -> pd.DataFrame:
 
 def gap_table(source: Source, metric: str | None) -> Table:
     values = scores(source, metric)
-    if not can_measure_gap(source, values.metric):
-        raise SweepError(
-            f"The gap needs a ranked metric that every cell stores, such as mse, not {values.metric}."
-        )
+    source.require_every_cell(values.metric, "The gap")
+    if values.lower_is_better is None:
+        raise SweepError(f"The gap needs a ranked metric, such as mse, not {values.metric}.")
     groups = dict(iter(fixed_cell_values(source, values.metric).groupby(["dataset", "method"])))
     records = []
     for sheet in values.sheets:

@@ -78,7 +78,7 @@ def test_a_finished_sweep_imports_no_ray_and_help_imports_nothing_heavy(tmp_path
     script = f"""
 import sys, sweeps.cli
 assert not {{"numpy", "pyarrow"}} & set(sys.modules)
-import sweeps.store.status
+import sweeps.summary
 assert not {{"sklearn", "numba"}} & set(sys.modules)
 from tests.sweeps.sweeping import small
 assert small().run({str(tmp_path)!r}).finished and "ray" not in sys.modules
@@ -103,7 +103,7 @@ def test_status_groups_failures_by_cause_and_replay_shows_the_traceback(sweeps):
     assert (ran.status, "(4 failed)" in ran.err) == (0, True)
     status = sweeps("status results/shaky").out
     assert "finished, with 8 of 8 cells (100%), 4 failed" in status
-    assert re.search(r"4 × shaky: RuntimeError: alpha=\d+ is too stiff", status)
+    assert re.search(r"shaky +4 +2 +RuntimeError: alpha=\d+ is too stiff", status)
 
     failed = sweeps("replay results/shaky")
     assert failed.status == 1

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ssrmodels import SVR, GridCV
 from sweeps import Sample, powers_of_two
-from sweeps.plan.blocks import missing_parts, plan
+from sweeps.plan.blocks import plan
 from sweeps.plan.definition import define
 from tests.sweeps.sweeping import Shifted, sine, small, svr
 
@@ -19,7 +19,7 @@ def large(rng):
 
 def blocks_of(definition, cores, done=None):
     done = np.zeros(definition.layout.n_cells, dtype=bool) if done is None else done
-    return plan(definition, missing_parts(definition, done), cores)
+    return plan(definition, done, cores)
 
 
 def cells_of(blocks):

@@ -69,6 +69,7 @@ MISTAKES = {
     "solver must be": {"solver": "smo"},
     "baseline: there is no 'SRV'. Did you mean 'SVR'": {"baseline": "SRV"},
     "show: there is no 'rmse'": {"show": ["rmse"]},
+    "Give published as": {"published": {"sine": {"SVR": 0.1}}},
     "'MSE' belongs to another column": {"metrics": {"MSE": Metric(np.subtract)}},
     "as Metric": {"metrics": {"worst": max}},
     "The metric 'each': it gave 48 numbers": {"metrics": {"each": Metric(np.subtract)}},

@@ -193,6 +193,22 @@ def test_a_metric_added_or_redone_is_computed_from_the_stored_predictions(out):
     assert raw(next((out / "archive").iterdir()), "cells").eval("abs(mine - mae)").max() < 1e-12
 
 
+def test_a_metric_added_later_is_never_taken_for_one_that_every_cell_has(out):
+    run(small(), out)
+    later = small(metrics={"mine": Metric(lambda y, p: np.abs(y - p).mean())}, show="mine")
+    run(later, out)
+    results = run(later.with_settings(replications=4), out)
+    for needs_every_cell in (
+        results.gap,
+        results.one_standard_error().table,
+        lambda: results.plot.heatmap("SVR"),
+    ):
+        with pytest.raises(SweepError, match=r"needs mine of every cell.*--redo all"):
+            needs_every_cell()
+    redone = run(later, out, redo="all")
+    assert redone.gap().frame["fixed"].item() == pytest.approx(redone.gap("mae").frame["fixed"].item())
+
+
 def test_failed_cells_are_retried_only_when_asked(out, is_clean, monkeypatch):
     def unlucky(work, blocks, commit, **_):
         for unit in blocks[0].split():

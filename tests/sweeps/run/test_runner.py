@@ -78,6 +78,11 @@ def test_block_size_and_order_change_nothing(three, tmp_path, monkeypatch):
     assert_equal_results(tmp_path, three)
 
 
+def test_a_published_figure_needs_no_bracket(tmp_path):
+    table = run(small(published={"mse": {"sine": {"SVR": np.float32(0.25)}}}), tmp_path).table()
+    assert table.frame["published"].tolist() == [0.25]
+
+
 def test_the_manifest_records_the_definition(three):
     manifest = json.loads((three / "sweep.json").read_text())
     assert (manifest["format_version"], manifest["baseline"]) == (1, "SVR")

@@ -17,7 +17,6 @@ from ssrmodels import GridCV, NuTWSVR
 from sweeps import SweepError
 from sweeps.store import Store
 from sweeps.store.folder import Folder
-from sweeps.store.status import read_status
 from tests.sweeps.sweeping import assert_equal_results, run, small, svr
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs seaweedfs's `weed` on the PATH")
@@ -108,7 +107,7 @@ def test_writing_resuming_redoing_and_reading(tmp_path, monkeypatch):
     assert_equal_results(out, tmp_path / "clean")
     assert str(sweeps.load(out).table("mse")) == str(clean.table("mse"))
     assert sweeps.load(out).query("SELECT count(*) AS n FROM cells").n.item() == 24
-    assert "finished, with 24 of 24 cells" in str(read_status(out))
+    assert "finished, with 24 of 24 cells" in sweeps.load(out).status()
 
 
 def test_a_busy_prefix_is_refused_and_a_killed_run_blocks_nothing():

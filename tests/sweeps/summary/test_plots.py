@@ -101,7 +101,7 @@ def test_names_stay_text(awkward):
     [
         (lambda plot: plot.heatmap("twin"), "two swept parameters, and twin has 1"),
         (lambda plot: plot.heatmap("SVR", "nu"), "Choose from"),
-        (lambda plot: plot.heatmap("SVR", metric="seconds"), "Cells do not store"),
+        (lambda plot: plot.heatmap("SVR", metric="seconds"), "only the selected cells"),
         (lambda plot: plot.tube("SVR"), "model with bounds"),
         (lambda plot: plot.curves("labels"), "no factor 'labels'. Choose from 'sd'"),
     ],

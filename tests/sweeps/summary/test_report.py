@@ -19,7 +19,9 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 @pytest.fixture(scope="module")
 def page(awkward, tmp_path_factory):
     return Path(
-        awkward.report(tmp_path_factory.mktemp("page") / "page.html", findings=["Trust <b>none</b>."])
+        awkward.report(
+            tmp_path_factory.mktemp("page") / "page.html", findings=["Trust <b>none</b>.", "a\n <b>"]
+        )
     )
 
 
@@ -29,6 +31,8 @@ def test_findings_come_first_and_names_stay_text(page):
     assert headings == ["Findings", "Tables", "Plots", "Tuning", "Failures", "How the run was made"]
     assert html.index("Trust &lt;b&gt;none") < html.index("This run is unfinished") < html.index("<table")
     assert f"<h1>{escape(AWKWARD[0])}</h1>" in html
+    assert "<pre>a\n &lt;b&gt;</pre>" in html
+    assert "tuning passed over them" not in html, "a caller's findings replace ours"
     assert "Bad: &lt;script&gt;" in html
     assert not re.search(r"<(i|script)\b", html)
 

@@ -100,7 +100,8 @@ def test_a_metric_added_afterwards_equals_one_scored_in_the_run(fitted):
             "'m' failed for .* replication .*: division by zero",
         ),
         (lambda r: r.one_standard_error().with_metric("m", max_error), "predictions are not stored"),
-        (lambda r: r.with_metric("m", max_error).one_standard_error(), "predictions are not stored"),
+        (lambda r: r.with_metric("m", max_error).one_standard_error().means("m"), "only the selected"),
+        (lambda r: r.gap("seconds"), "only the selected"),
     ],
 )
 def test_what_cannot_be_added_afterwards_is_refused(fitted, call, message):
