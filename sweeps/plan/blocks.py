@@ -135,7 +135,9 @@ def _across_grid(definition: Definition, part: Part, longest: float, cores: int)
     search, paths = method.search(), _paths(method.grid, part.cells)
 
     def pieces(count: int) -> list[Part]:
-        groups = (np.sort(some[some >= 0]) for some in _cut(paths, count))
+        # The least regularised paths are the slowest by far, so they are dealt out in turn, and go first.
+        hands = (paths[::-1][start::count] for start in range(min(count, len(paths))))
+        groups = (np.sort(hand[hand >= 0]) for hand in hands)
         cut = (cells for group in groups for cells in _cut(group, ceil(len(group) / most_cells)))
         return [_priced(part.dataset, part.method, part.replications, c, search, sample) for c in cut]
 

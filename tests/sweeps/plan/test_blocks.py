@@ -64,6 +64,8 @@ def test_one_large_replication_is_spread_and_no_path_is_cut():
     for block in blocks:
         C, width = definition.methods[0].grid.positions(block.parts[0].cells)
         assert (len(set(C)), len(set(width))) == (12, 1)
+    first = definition.methods[0].grid.positions(blocks[0].parts[0].cells)[1][0]
+    assert definition.methods[0].grid.axes[1].values[first] == 2**-3, "the narrowest kernel is the slowest"
 
 
 def test_ten_million_cells_make_few_blocks_of_bounded_size():
