@@ -33,7 +33,7 @@ worker_setup_commands:
   - bash ~/.ssr-sweeps/install-node.sh worker
 
 # install-node.sh turns token authentication on and usage reporting off, and `ray up` hands out the token.
-# Each node listens on the address at which ssh reached it.
+# Each node goes by the address at which ssh reached it.
 head_start_ray_commands:
   - ray stop
   # Ray's default autoscaler never starts the workers of a `local` provider.
@@ -41,7 +41,7 @@ head_start_ray_commands:
     RAY_enable_autoscaler_v2=0 ray start --head --port=6379
     --node-ip-address=$(echo $SSH_CONNECTION | cut -d' ' -f3)
     --autoscaling-config=~/ray_bootstrap_config.yaml
-    --dashboard-host=127.0.0.1 --ray-client-server-port=0 --disable-usage-stats
+    --dashboard-host=127.0.0.1 --disable-usage-stats
 worker_start_ray_commands:
   - ray stop
   - >-

@@ -60,7 +60,7 @@ head_start_ray_commands:
   - ray stop
   - >-
     ray start --head --port=6379 --autoscaling-config=~/ray_bootstrap_config.yaml
-    --dashboard-host=127.0.0.1 --ray-client-server-port=0 --disable-usage-stats
+    --dashboard-host=127.0.0.1 --disable-usage-stats
 worker_start_ray_commands:
   - ray stop
   - ray start --address=$RAY_HEAD_IP:6379 --disable-usage-stats

@@ -69,7 +69,8 @@ def execute(
         run_serially(work, blocks, commit, timeout)
         return
     with session.prepared(address) as place:
-        from sweeps.executors.tune import run_on_tune
+        with session.collector_paused():
+            from sweeps.executors.tune import run_on_tune
 
         run_on_tune(
             work, Backlog(work, blocks, commit, timeout), place, cores if address is None else workers

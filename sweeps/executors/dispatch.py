@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 FALSE_STARTS = 5
 
 # How long trials may wait for a worker, or overrun their estimate tenfold, before the user is told.
-NOTICE_SECONDS = 60.0
+IDLE_SECONDS, OVERRUN_SECONDS = 20.0, 60.0
 
 Reply = bytes | Mishap | SweepError
 
@@ -106,13 +106,16 @@ class Dispatcher:
     def _explain_delay(self, now: float) -> None:
         if self._started:
             self._active = now
-        elif now > self._active + NOTICE_SECONDS:
-            self._tell("Waiting for a node with a free CPU and enough memory. See `ray status`.")
+        elif now > self._active + IDLE_SECONDS:
+            self._tell(
+                "Waiting for a worker. After an install, the first ones compile the solvers. "
+                "On a cluster, `ray status` shows the free CPUs and memory."
+            )
         for trial, start in self._started.items():
             attempt = self._open[trial]
             if (
                 math.isinf(attempt.limits.seconds)
-                and now > start + NOTICE_SECONDS + 10 * attempt.block.seconds
+                and now > start + OVERRUN_SECONDS + 10 * attempt.block.seconds
             ):
                 self._tell("A trial is far slower than estimated. If a fit may never end, set a timeout.")
 

@@ -1,6 +1,7 @@
 """The surroundings of a Ray session: its environment, its scratch folder and its processes."""
 
 import contextlib
+import gc
 import logging
 import os
 import secrets
@@ -139,6 +140,18 @@ def _kill(parents: list[psutil.Process]) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 os.sched_yield()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Collections take a quarter of the time that libraries need to load, and find nothing."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -11,8 +11,9 @@ import platform
 import socket
 import subprocess
 import sys
+import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -47,7 +48,7 @@ def run_on_tune(work: Work[Any, Any], backlog: Backlog, place: session.Session, 
         )
     with ExitStack() as stack:
         stack.enter_context(session.hooks_restored())
-        # These would copy the driver's AWS keys to the workers, and make the prestarted ones useless.
+        # These would copy the driver's AWS keys to the workers through a runtime environment.
         stack.enter_context(patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
         if place.address is None:
             workers = min(workers or 1, len(backlog.waiting))
@@ -69,10 +70,13 @@ def _local_ray(cpus: int, data_bytes: int, place: session.Session) -> Iterator[N
     with (
         patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         _lean_raylet(place.launcher),
+        # The answer is for an agent that we do not start, and takes a web server's imports to find.
+        patch("ray._private.utils.get_dashboard_dependency_error", lambda: None),
         patch.multiple(
             Node,
             # The dashboard queries cloud metadata addresses, even when switched off.
             start_api_server=lambda *_, **__: None,
+            start_ray_processes=_start_and_await_raylet,
             start_monitor=lambda _: None,
             start_log_monitor=lambda _: None,
             kill_all_processes=lambda *_, **__: session.kill_started_in(scratch),
@@ -91,6 +95,8 @@ def _local_ray(cpus: int, data_bytes: int, place: session.Session) -> Iterator[N
                     _system_config={
                         "enable_metrics_collection": False,
                         "task_events_report_interval_ms": 0,
+                        # The driver would wait for prestarted workers, deaf to Ctrl-C.
+                        "enable_worker_prestart": False,
                         # By default, any other busy program would starve the workers.
                         "worker_niceness": 0,
                         # After an install, the nursery has to compile the solvers.
@@ -110,6 +116,14 @@ def _local_ray(cpus: int, data_bytes: int, place: session.Session) -> Iterator[N
                 AuthenticationTokenLoader.instance().reset_cache()
 
 
+def _start_and_await_raylet(node: Node, start: Callable[[Node], None] = Node.start_ray_processes) -> None:
+    """Ray looks for its raylet just once a second."""
+    start(node)
+    deadline = time.monotonic() + 30
+    while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
 @contextmanager
 def _lean_raylet(launcher: Sequence[str]) -> Iterator[None]:
     """Take workers from the nursery, and do without the dashboard and runtime-environment agents.
@@ -125,6 +139,7 @@ def _lean_raylet(launcher: Sequence[str]) -> Iterator[None]:
             python, ours = (flag + subprocess.list2cmdline(words) for words in ([sys.executable], launcher))
             command = [word.replace(python, ours) for word in command]
             # Of two values for a flag, the later holds.
+            command.append("--num_prestart_python_workers=0")
             command += [f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")]
             ports = ("metrics_agent", "metrics_export", "runtime_env_agent", "dashboard_agent_listen")
             command += [f"--{name}_port={held.getsockname()[1]}" for name in ports]
@@ -167,7 +182,10 @@ def _survey() -> Nodes:
 
 
 def _run_trials(dispatcher: Dispatcher, shipment: Any, scratch: str) -> None:
-    with patch("ray.tune.tune.TuneController", _Controller):
+    # Even when silent, Tune's own callback keeps every trial.
+    with patch.multiple(
+        "ray.tune.tune", TuneController=_Controller, _create_default_callbacks=lambda ours, **_: ours
+    ):
         while True:
             try:
                 tune.run(
@@ -271,14 +289,12 @@ class _Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         self._guard: Guard | None = None
         shipment: Shipment = ray.get(config["shipment"])
-        # Collections take a quarter of the time that the libraries need to load, and find nothing.
-        gc.disable()
         try:
-            self._guard = Guard(shipment.unpack())
+            with session.collector_paused():
+                self._guard = Guard(shipment.unpack())
+                gc.freeze()
         except Exception as error:
             self._problem = SweepError(f"The node {platform.node()} cannot load the sweep: {error}.")
-        gc.freeze()
-        gc.enable()
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
