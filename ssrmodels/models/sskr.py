@@ -5,19 +5,16 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from ssrmodels.arrays import Floats
 from ssrmodels.kernels import Kernel, squared_distances
 from ssrmodels.models.base import Model
+from ssrmodels.models.harmonic import Geometry, fixed_points
 from ssrmodels.parameters import Parameter, powers_of_two
 from ssrmodels.splits import Fits, Splits
 
-# The labels' least share of a row's weight. Without it, a cluster that no label reaches has no fixed point.
-_LEAST_SHARE = 1e-10
-_TOLERANCE = 1e-7
-_LEAST_KEPT = 1e-8
-_MOST_STEPS = 40
+_LEAST_MASS = 1e-20
 _ENTRIES_AT_ONCE = 1 << 20
 
 
@@ -42,40 +39,33 @@ class SSKR(Model):
         return 4 * 8 * rows**2
 
     def seconds(self, labelled: int, unlabelled: int, features: int) -> float:
-        return 5e-5 + 1e-9 * (labelled + unlabelled) ** 2 + 2e-12 * unlabelled**3
+        return 1.5e-5 + 2e-10 * (labelled + unlabelled) ** 2 + 1e-9 * unlabelled**2 + 1.3e-12 * unlabelled**3
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         X_L, X_U = splits.X[splits.labelled], splits.X[splits.unlabelled]
         kernel, weights = Kernel("rbf", self.sigma2 or _scott(splits.X)), np.ravel(self.unlabeled_weight)
-        y, trains = splits.y[:, splits.labelled], splits.weight[:, splits.labelled] > 0
-        to_labelled = splits.shared("to labelled", lambda: squared_distances(X_L, splits.X).T)
-        LU = to_labelled[splits.unlabelled].T
+        y, held = splits.y[:, splits.labelled], np.flatnonzero(splits.fold >= 0)
+        X_held, fold = X_L[held], splits.fold[held]
+        f, held_out = np.empty((cells, len(splits), len(X_U))), np.empty((cells, len(X_L)))
 
-        f = np.empty((cells, len(splits), len(X_U)))
         if len(X_U):
-            averages = [
-                _average(kernel, LU[train].T, labels[None, train])
-                for labels, train in zip(y, trains, strict=True)
-            ]
-            mass, g = (
-                np.exp([each.log_mass for each in averages]),
-                np.vstack([each.values for each in averages]),
-            )
-            f[:] = g
-            if weights.any():
-                W = kernel.of_distances(
-                    splits.shared("among unlabelled", lambda: squared_distances(X_U, X_U))
-                )
+            labels = _label_averages(kernel, splits, X_U)
+            f[:] = labels.values
+            if (used := weights > 0).any():
+                geometry = splits.shared("geometry", lambda: Geometry(squared_distances(X_U, X_U)))
+                W = kernel.of_distances(geometry.squared)
                 np.fill_diagonal(W, 0)
-                degree, work = W.sum(axis=1), np.empty_like(W)
-                for cell in np.flatnonzero(weights):
-                    f[cell] = _fixed_points(W, degree, mass / weights[cell], g, work)
+                mass = np.exp(labels.log_mass) / weights[used, None, None]
+                f[used] = fixed_points(W, geometry, mass, labels.values)
 
-        held_out = np.empty((cells, len(X_L)))
-        for split in range(len(splits) - splits.final):
-            held, train = splits.fold == split, trains[split]
-            near = to_labelled[splits.labelled[held]][:, train]
-            held_out[:, held] = _blend(kernel, weights, near, y[split, train], LU[held], f[:, split])
+        if len(held):
+            own = fold, np.arange(len(held))
+            labels = _label_averages(kernel, splits, X_held)
+            labels, others = _Average(labels.values[own], labels.log_mass[own]), None
+            if len(X_U):
+                others = _average(kernel, squared_distances(X_held, X_U), f)
+                others = _Average(others.values[:, *own], others.log_mass)
+            held_out[:, held] = _blend(weights, labels, others)
         final = _LocalAverages(kernel, weights, np.vstack([X_L, X_U]), y[-1], f[:, -1].copy())
         return Fits(held_out, final, attributes={"pseudo_labels_": final.f[0], "sigma2_": kernel.sigma2})
 
@@ -94,7 +84,11 @@ class _LocalAverages:
         out, step = np.empty((len(self.weights), len(X))), max(1, _ENTRIES_AT_ONCE // len(self.rows))
         for start in range(0, len(X), step):
             near, others = np.vsplit(squared_distances(self.rows, X[start : start + step]), [len(self.y)])
-            out[:, start : start + step] = _blend(self.kernel, self.weights, near.T, self.y, others.T, self.f)
+            out[:, start : start + step] = _blend(
+                self.weights,
+                _average(self.kernel, near.T, self.y),
+                _average(self.kernel, others.T, self.f) if self.weights.any() and len(others) else None,
+            )
         return out
 
 
@@ -104,68 +98,41 @@ class _Average:
     log_mass: Floats
 
 
-def _average(kernel: Kernel, squared: Floats, values: Floats) -> _Average:
-    """Weighted means (k, rows) of `values` (k, columns). Far from every column, the nearest still counts."""
+def _weights(kernel: Kernel, squared: Floats) -> tuple[Floats, Floats]:
+    """W over each row's largest, and the logarithm of that. Far from every column, the nearest still counts."""
     nearest = squared.min(axis=1)
-    W = kernel.of_distances(squared - nearest[:, None])
+    excess = np.subtract(squared, nearest[:, None], order="C")
+    return kernel.of_distances(excess, out=excess), -nearest / kernel.sigma2
+
+
+def _average(kernel: Kernel, squared: Floats, values: Floats) -> _Average:
+    """Weighted means (..., rows) of `values` (..., columns)."""
+    W, log_largest = _weights(kernel, squared)
     mass = W.sum(axis=1)
-    return _Average(values @ W.T / mass, np.log(mass) - nearest / kernel.sigma2)
+    return _Average(values @ W.T / mass, np.log(mass) + log_largest)
 
 
-def _blend(
-    kernel: Kernel, weights: Floats, to_labelled: Floats, y: Floats, to_others: Floats, f: Floats
-) -> Floats:
-    """The estimator's formula, for each λ in `weights`, from squared distances to both kinds of row."""
-    labels = _average(kernel, to_labelled, y[None])
-    if not f.size or not weights.any():
+def _label_averages(kernel: Kernel, splits: Splits, X: Floats) -> _Average:
+    """Each split's weighted mean of its own labels, at the rows of X."""
+    y, trains = splits.y[:, splits.labelled], splits.weight[:, splits.labelled]
+    squared = squared_distances(splits.X[splits.labelled], X).T
+    W, log_largest = _weights(kernel, squared)
+    sums, mass, log_largest = y @ W.T, trains @ W.T, np.tile(log_largest, (len(y), 1))
+    # Where a split holds out nearly all of a row's weight, the rest may have underflowed.
+    for split in np.flatnonzero((mass < _LEAST_MASS).any(axis=1)):
+        rows, known = np.flatnonzero(mass[split] < _LEAST_MASS), np.flatnonzero(trains[split])
+        W, log_largest[split, rows] = _weights(kernel, squared[np.ix_(rows, known)])
+        sums[split, rows], mass[split, rows] = W @ y[split, known], W.sum(axis=1)
+    return _Average(sums / mass, np.log(mass) + log_largest)
+
+
+def _blend(weights: Floats, labels: _Average, others: _Average | None) -> Floats:
+    """The estimator's formula, for each λ in `weights`, from the averages over both kinds of row."""
+    if others is None:
         return labels.values
-    others = _average(kernel, to_others, f)
     with np.errstate(divide="ignore"):
         share = special.expit(np.log(weights)[:, None] + others.log_mass - labels.log_mass)
     return labels.values + share * (others.values - labels.values)
-
-
-def _fixed_points(W: Floats, degree: Floats, mass: Floats, g: Floats, work: Floats) -> Floats:
-    """Solve (diag(degree + mass) - W) f = mass · g for each split's row of `mass` and `g`.
-
-    The splits differ only on the diagonal, so one factor, made in `work`, preconditions them all.
-    """
-    mass = np.maximum(mass, _LEAST_SHARE * degree + 1e-60)
-    centre, most = g.mean(axis=1, keepdims=True), mass.max(axis=0)
-    np.fill_diagonal(np.negative(W, out=work), degree + most)
-    factor = linalg.lapack.dpotrf(work.T, lower=True, clean=False, overwrite_a=True)[0]
-
-    def precondition(rows: Floats) -> Floats:
-        return linalg.lapack.dpotrs(factor, rows.T, lower=True)[0].T
-
-    if len(g) == 1:
-        return centre + precondition(mass * (g - centre))
-    # A split that lacks nearly all of some row's mass would lose the rest to cancellation.
-    alone = (mass < _LEAST_KEPT * most).any(axis=1)
-    f, active = np.zeros(g.shape) + centre, np.flatnonzero(~alone)
-    residual = (mass * (g - centre))[active]
-    # By the maximum principle, f's error is at most the largest residual / mass.
-    allowed = _TOLERANCE * np.abs(g - centre).max(axis=1, keepdims=True) * mass
-    (direction, image), previous = np.zeros((2, *residual.shape)), np.ones((len(active), 1))
-    for _ in range(_MOST_STEPS):  # Conjugate gradients
-        unfinished = (np.abs(residual) > allowed[active]).any(axis=1)
-        if not unfinished.all():
-            active, residual, direction, image, previous = (
-                array[unfinished] for array in (active, residual, direction, image, previous)
-            )
-        if not len(active):
-            break
-        step = precondition(residual)
-        size = np.vecdot(residual, step)[:, None]
-        # `image` is the factored matrix times `direction`, which spares a product with W.
-        direction, image = step + size / previous * direction, residual + size / previous * image
-        product = image - (most - mass[active]) * direction
-        length = size / np.vecdot(direction, product)[:, None]
-        f[active] += length * direction
-        residual, previous = residual - length * product, size
-    for split in (*active, *np.flatnonzero(alone)):
-        f[split] = _fixed_points(W, degree, mass[[split]], g[[split]], work)
-    return f
 
 
 def _scott(X: Floats) -> float:
