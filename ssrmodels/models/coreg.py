@@ -43,10 +43,11 @@ class COREG(Model):
         self.max_iter, self.random_state = max_iter, random_state
 
     def memory(self, rows: int) -> int:
-        return 2 * 8 * min(rows, _MOST_IN_PLAY) ** 2
+        return 20 * min(rows, _MOST_IN_PLAY) ** 2
 
     def seconds(self, labelled: int, unlabelled: int, features: int) -> float:
-        return 5e-5 + (1e-9 + 1e-12 * features) * (labelled + min(unlabelled, 300)) ** 2
+        pooled = min(unlabelled, 300)
+        return 1.5e-5 + 2e-7 * pooled + (2e-10 + 1e-12 * features) * (labelled + pooled) ** 2
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         queue = splits.shared(
@@ -69,10 +70,8 @@ class COREG(Model):
             k = min(self.n_neighbors, len(train))
             members, labels = np.zeros((2, len(rows)), dtype=np.intp), np.tile(y[rows], (2, 1))
             members[:, : len(train)] = train
-            counts, pool = (
-                np.empty((len(stops), 2), dtype=np.intp),
-                np.arange(len(splits.labelled), len(rows)),
-            )
+            counts = np.empty((len(stops), 2), dtype=np.intp)
+            pool = np.arange(len(splits.labelled), len(rows))
             near, reach = np.zeros((2, len(rows), k), dtype=np.intp), np.full((2, len(rows), k), np.inf)
             least = _TIE * np.ptp(labels[0, train]) ** 2 / 1000
             memory = near, reach, np.empty((2, len(rows))), np.empty((2, 2), dtype=np.intp)
@@ -104,9 +103,8 @@ class _Learners:
 
     def at(self, distances: Floats) -> Floats:
         out = np.zeros((len(self.counts), distances.shape[1]))
-        learnt = (
-            np.array(array) for array in (self.members, self.labels, self.counts)
-        )  # Writable, for Numba.
+        # Copies, because Numba would compile anew for the read-only arrays that Ray hands out.
+        learnt = (np.array(array) for array in (self.members, self.labels, self.counts))
         _predict(distances, *learnt, np.empty(self.k, dtype=np.intp), np.empty(self.k), out)
         return out[self.cell_stop]
 

@@ -11,6 +11,7 @@ from ssrmodels.splits import Splits
 
 # Least squares keeps gaining from a large penalty on a wide kernel, where a hinge loss has long saturated.
 SQUARED_PENALTY = Parameter(-1, powers_of_two(-2, 14, 2), path=True)
+_ENTRIES_AT_ONCE = 1 << 18
 
 
 def least_squares(
@@ -25,15 +26,16 @@ def least_squares(
     means = (splits.y * splits.weight).sum(axis=1) / splits.weight.sum(axis=1)
     # The last row carries the intercept's column of ones through the same algebra as the targets.
     sides = np.vstack([z - means[:, None], np.ones(len(K))])
-    K_LL, K_UL = K[np.ix_(L, L)], K[np.ix_(U, L)]
+    K_LL, K_UL = K[np.ix_(L, L)] if len(U) else K, K[np.ix_(U, L)]
     held_out, a, b = np.empty((len(C1), len(L))), np.zeros((len(C1), len(K))), np.empty(len(C1))
+    C2 = C2 if len(U) else np.zeros_like(C2)
     for penalty in np.unique(C2):
         cells = np.flatnonzero(penalty == C2)
         # Eliminating the unlabelled rows leaves ridge regression on the labelled ones, in the kernel S.
         both = np.hstack([K_UL, sides[:, U].T])
-        both = _solve_ridge(K[np.ix_(U, U)], penalty, both) if penalty and len(U) else np.zeros_like(both)
+        both = _solve_ridge(K[np.ix_(U, U)], penalty, both) if penalty else np.zeros_like(both)
         coupling, alone = both[:, : len(L)], both[:, len(L) :].T
-        S, explained = K_LL - K_UL.T @ coupling, alone @ K_UL
+        S, explained = K_LL - K_UL.T @ coupling if penalty else K_LL, alone @ K_UL
         reduced, totals = sides[:, L] - explained, alone.sum(axis=1)
         solve = _ridges(S, C1[cells], once=len(cells) * len(splits) == 1)
         for split in range(len(splits)):
@@ -62,8 +64,10 @@ def _ridges(S: Floats, C: Floats, once: bool) -> Callable[[Floats, Integers], Fl
         if len(held):
             # With H the whole inverse, dropping the rows F leaves H - H[:, F] H[F, F]⁻¹ H[F, :].
             rows = V[held]
-            scaled = inverse * rows
-            spectral -= np.linalg.solve(scaled @ rows.T, rows @ spectral.mT).mT @ scaled
+            step = max(1, _ENTRIES_AT_ONCE // rows.size)
+            for first in range(0, len(C), step):
+                scaled, some = inverse[first : first + step] * rows, spectral[first : first + step]
+                some -= np.linalg.solve(scaled @ rows.T, rows @ some.mT).mT @ scaled
         a = (spectral.reshape(-1, len(V)) @ V.T).reshape(spectral.shape)
         a[..., held] = 0
         return a

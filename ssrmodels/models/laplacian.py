@@ -43,10 +43,11 @@ class GraphModel(KernelModel):
         raise NotImplementedError
 
     def memory(self, rows: int) -> int:
-        return 6 * 8 * rows**2
+        return 6 * 8 * rows**2 + 20_000 * rows
 
     def seconds(self, labelled: int, unlabelled: int, features: int) -> float:
-        return super().seconds(labelled, 0, features) + 3e-13 * (labelled + unlabelled) ** 3
+        rows = labelled + unlabelled
+        return 1.2e-5 + 6e-11 * rows**2 + 9e-14 * rows**3 + 1e-9 * labelled**2 + 1.6e-12 * labelled**3
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         kernel, rows = self.kernel_on(splits), splits.labelled
@@ -63,20 +64,7 @@ class GraphModel(KernelModel):
         else:
             K, lift = kernel(labelled.X, labelled.X), None
 
-        def lifted(fits: Fits) -> Fits:
-            functions, confirm = fits.functions, fits.confirm
-            if isinstance(functions, Expansion):
-                centres, coef = (
-                    (labelled.X, functions.coef) if lift is None else (splits.X, functions.coef @ lift.T)
-                )
-                functions = Expansion(kernel, centres, coef, functions.intercept)
-            attributes = {"sigma2_": kernel.sigma2}
-            if "support_" in fits.attributes:
-                attributes["support_"] = rows[fits.attributes["support_"]]
-            again = None if confirm is None else lambda cell: lifted(confirm(cell))
-            return replace(fits, functions=functions, attributes=attributes, confirm=again)
-
-        return lifted(self.fit_labelled(K, kernel, labelled, cells))
+        return _lifted(self.fit_labelled(K, kernel, labelled, cells), kernel, splits, lift)
 
     def _deformed(self, kernel: Kernel, splits: Splits) -> tuple[Floats, Floats]:
         """k̃ among the labelled rows, and the (n, l) matrix B with k̃(x, labelled rows) = k(x)'B."""
@@ -89,6 +77,7 @@ class GraphModel(KernelModel):
         picked[rows, np.arange(len(rows))] = 1
         factor = linalg.lu_factor(system.T, overwrite_a=True, check_finite=False)
         lift = linalg.lu_solve(factor, picked, trans=1, overwrite_b=True, check_finite=False)
+        del system, factor
         deformed = K[rows] @ lift
         return (deformed + deformed.T) / 2, lift
 
@@ -168,6 +157,21 @@ class _GivenMatrix(SVR):
 
     def matrix(self, splits: Splits, kernel: Kernel, fits: int) -> Floats:
         return self.K
+
+
+def _lifted(fits: Fits, kernel: Kernel, splits: Splits, lift: Floats | None) -> Fits:
+    """Fits in k̃ on the labelled rows, restated in k on all rows."""
+    functions, confirm, rows = fits.functions, fits.confirm, splits.labelled
+    if isinstance(functions, Expansion):
+        centres, coef = (
+            (splits.X[rows], functions.coef) if lift is None else (splits.X, functions.coef @ lift.T)
+        )
+        functions = Expansion(kernel, centres, coef, functions.intercept)
+    attributes = {"sigma2_": kernel.sigma2}
+    if "support_" in fits.attributes:
+        attributes["support_"] = rows[fits.attributes["support_"]]
+    again = None if confirm is None else lambda cell: _lifted(confirm(cell), kernel, splits, lift)
+    return replace(fits, functions=functions, attributes=attributes, confirm=again)
 
 
 def laplacian(X: Floats, neighbours: int) -> Any:

@@ -39,7 +39,10 @@ class _S3LeastSquares(PilotModel, KernelModel):
         return 6 * 8 * rows**2
 
     def seconds(self, labelled: int, unlabelled: int, features: int) -> float:
-        return 1e-5 + 3e-13 * unlabelled**3 + 4e-12 * labelled**3
+        eliminating = (
+            1e-10 * (labelled + unlabelled) ** 2 + (6e-14 * unlabelled + 5e-13 * labelled) * unlabelled**2
+        )
+        return 1e-5 + eliminating + (1e-9 * labelled**2 + 1.4e-12 * labelled**3) / (1 if unlabelled else 4)
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         kernel, penalties = self.kernel_on(splits), (np.ravel(self.C1), np.ravel(self.C2))

@@ -1,5 +1,7 @@
 """LapRLS, LapSVR, S3LSSVR, S3KRR, SSKR and COREG."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from ssrmodels import COREG, S3KRR, S3LSSVR, S3VR, SSKR, SVR, GridAverageCV, GridCV, LapRLS, LapSVR
+from ssrmodels.models import harmonic
 from tests.ssrmodels.models import semi_supervised_references as references
 
 PILOT = KNeighborsRegressor(2)
@@ -218,3 +221,42 @@ def test_too_many_rows_are_refused_at_once(model):
 def test_coreg_takes_many_unlabelled_rows():
     X, y, X_new = rows(n=200_000)
     assert np.isfinite(predictions(COREG(), X, y, X_new)).all()
+
+
+@pytest.mark.parametrize("sigma2", [0.01, 0.1, 1, 1000])
+@pytest.mark.parametrize("island", [0, 50])
+def test_sskr_iterates_to_the_direct_solution_of_each_fold(sigma2, island, monkeypatch):
+    X, y, X_new = rows(3, n=400)
+    X[np.flatnonzero(np.isnan(y))[:60]] += island
+    search = GridCV(SSKR(), {"sigma2": [sigma2], "unlabeled_weight": [0.01, 1]}, cv=7)
+    iterated = search.evaluate(X, y, X_new, strict=True)
+    monkeypatch.setattr(harmonic, "_LEAST_ROWS", np.inf)
+    monkeypatch.setattr(harmonic, "_LEAST_KEPT", np.inf)
+    direct = search.evaluate(X, y, X_new, strict=True)
+    np.testing.assert_allclose(iterated.cv_mse, direct.cv_mse, rtol=1e-6)
+    np.testing.assert_allclose(iterated.predictions, direct.predictions, atol=1e-6)
+
+
+def test_sskr_factors_nothing_for_a_wide_kernel(monkeypatch):
+    monkeypatch.delattr(harmonic._Systems, "factored")
+    X, y, X_new = rows(n=400)
+    np.testing.assert_allclose(
+        predictions(SSKR(2, 1), X, y, X_new), references.sskr(X, y, X_new, 2, 1), atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("n", "labels"), [(600, 20), (600, 500)])
+@every_model
+def test_a_search_stays_within_its_estimate_of_memory(model, n, labels):
+    X, y, X_new = rows(n=n, labels=labels)
+    search = GridCV(
+        model, {"n_neighbors": [2, 3]} if isinstance(model, COREG) else {"sigma2": [0.1, 1, 2, 4, 8]}
+    )
+    search.evaluate(*rows())  # What the first call loads is no part of it.
+    tracemalloc.start()
+    try:
+        search.evaluate(X, y, X_new, strict=True)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak <= search.workload(labels, n - labels, 2).memory
