@@ -1,7 +1,8 @@
 """When do unlabelled rows help? Each semi-supervised model against its supervised twin, by number of labels.
 
 A twin is the same model on the same grid, with the unlabelled rows' weight at zero, so each paired difference
-has one cause. "SVR averaged" against "SVR" is the gain from averaging the grid, which uses no unlabelled row.
+has one cause. For the same reason every method standardises the features over all training rows, labelled or
+not. "SVR averaged" against "SVR" is the gain from averaging the grid, which owes nothing to unlabelled rows.
 """
 
 from functools import partial
@@ -25,22 +26,22 @@ hinge, squared = powers_of_two(-2, 12)[::2], powers_of_two(-2, 14)[::2]
 svr, ridge = {"C": hinge, **widths}, {"C": squared, **widths}
 graph, pseudo = {"graph_weight": [0, 64]}, {"C2": [2**-5, 2**-1], **widths}
 bandwidths = {"sigma2": powers_of_two(-5, 4)}
-tuned_svr = search(SVR(), svr)
+pilot = GridCV(SVR(), svr, scale="target")
 
 sweep = Sweep(
     title="When do unlabelled rows help?",
     data=data,
     methods={
-        "SVR": tuned_svr,
-        "S3VR": search(S3VR(pilot=tuned_svr), {"C1": hinge, **pseudo}),
+        "SVR": search(LapSVR(graph_weight=0), svr),
+        "S3VR": search(S3VR(pilot=pilot), {"C1": hinge, **pseudo}),
         "LapSVR": search(LapSVR(), svr | graph),
-        "SVR averaged": average(SVR(), svr),
+        "SVR averaged": average(LapSVR(graph_weight=0), svr),
         "LapSVR averaged": average(LapSVR(), svr | graph),
         "KRR": search(LapRLS(graph_weight=0), ridge),
-        "S3KRR": search(S3KRR(pilot=tuned_svr), {"C1": squared, **pseudo}),
+        "S3KRR": search(S3KRR(pilot=pilot), {"C1": squared, **pseudo}),
         "LapRLS": search(LapRLS(), ridge | graph),
         "LS-SVR": search(S3LSSVR(C2=0, pilot=SVR()), {"C1": squared, **widths}),
-        "S3LSSVR": search(S3LSSVR(pilot=tuned_svr), {"C1": squared, **pseudo}),
+        "S3LSSVR": search(S3LSSVR(pilot=pilot), {"C1": squared, **pseudo}),
         "Nadaraya-Watson": search(SSKR(unlabeled_weight=0), bandwidths),
         "SSKR": search(SSKR(), {"unlabeled_weight": [0, 2**-6, 2**-3, 1], **bandwidths}),
         "kNN": search(COREG(max_iter=0), {"n_neighbors": [2, 3, 5]}),
@@ -57,7 +58,7 @@ sweep = Sweep(
         "SSKR": "Nadaraya-Watson",
         "COREG": "kNN",
     },
-    replications=60,
+    replications=40,
     folds=10,
     seed=0,
 )
