@@ -8,7 +8,7 @@ and 50 unlabelled rows, of 5 independent features that are uniform or normal.
   nothing of the target, so the unlabelled rows are useless.
 
 Coverage is the share of the unlabelled rows whose hidden value lies within its bounds. The quoted error is set against
-the RMSE on those rows. This topic takes several minutes.
+the RMSE on those rows. The files are shared among all cores.
 """
 
 import tempfile
@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks.figure import Figure
 from sweeps.compare import compare
@@ -37,28 +38,25 @@ def simulate(seed: int, signal: bool) -> tuple[pd.DataFrame, np.ndarray]:
     return table, y[LABELLED:]
 
 
-def outcomes(seeds: Sequence[int], signal: bool) -> pd.DataFrame:
-    """What the command claimed of each file, and what was true."""
-    rows = []
-    for seed in seeds:
-        table, truth = simulate(seed, signal)
-        with tempfile.TemporaryDirectory() as scratch:
-            table.to_csv(file := Path(scratch, "file.csv"), index=False)
-            found = compare(file, "y", Path(scratch, "out"), executor="serial", report=False, seed=seed)
-        blank, verdict = found.predictions[LABELLED:], found.verdict
-        assert verdict.unlabelled is not None
-        rows.append(
-            {
-                "coverage": np.mean((blank.lower <= truth) & (truth <= blank.upper)),
-                "flagged": blank.unlike_labelled.mean(),
-                "over_mean": verdict.over_mean.answer == "yes",
-                "unlabelled": verdict.unlabelled.answer == "yes",
-                "actual": np.sqrt(np.mean((blank.prediction - truth) ** 2)),
-                "quoted": verdict.rmse,
-                "flattering": found.table.frame.rmse.min(),
-            }
-        )
-    return pd.DataFrame(rows)
+def outcome(seed: int, signal: bool, models: Sequence[str] = ()) -> dict[str, float]:
+    """What the command claimed of a file, and what was true."""
+    table, truth = simulate(seed, signal)
+    with tempfile.TemporaryDirectory() as scratch:
+        table.to_csv(file := Path(scratch, "file.csv"), index=False)
+        out = Path(scratch, "out")
+        found = compare(file, "y", out, models=models, executor="serial", report=False, seed=seed)
+    blank, verdict = found.predictions[LABELLED:], found.verdict
+    assert verdict.unlabelled is not None
+    actual = np.sqrt(np.mean((blank.prediction - truth) ** 2))
+    return {
+        "coverage": np.mean((blank.lower <= truth) & (truth <= blank.upper)),
+        "flagged": blank.unlike_labelled.mean(),
+        "over_mean": verdict.over_mean.answer == "yes",
+        "unlabelled": verdict.unlabelled.answer == "yes",
+        "within": verdict.rmse_interval[0] <= actual <= verdict.rmse_interval[1],
+        "quoted": verdict.rmse / actual,
+        "flattering": found.table.frame.rmse.min() / actual,
+    }
 
 
 def figures(noise: pd.DataFrame, signal: pd.DataFrame) -> Iterator[Figure]:
@@ -73,12 +71,14 @@ def figures(noise: pd.DataFrame, signal: pd.DataFrame) -> Iterator[Figure]:
     yield share("gain over the mean found, with a real signal", signal.over_mean)
     yield share("ordinary rows flagged as unlike the labelled ones", signal.flagged)
     both = pd.concat([noise, signal])
-    quoted, flattering = (
-        np.exp(np.log(both[name] / both.actual).mean()) for name in ("quoted", "flattering")
-    )
+    yield share("the quoted RMSE's 95% interval holds the actual one, itself an estimate", both.within)
+    quoted, flattering = np.exp(np.log(both[["quoted", "flattering"]]).mean())
     detail = f"geometric mean; the table's least RMSE gives {flattering:.2f}"
     yield Figure("the winner's quoted RMSE over its actual one", quoted, detail=detail)
 
 
 def run() -> Iterator[Figure]:
-    return figures(outcomes(range(FILES), signal=False), outcomes(range(FILES), signal=True))
+    def outcomes(signal: bool) -> pd.DataFrame:
+        return pd.DataFrame(Parallel(n_jobs=-1)(delayed(outcome)(seed, signal) for seed in range(FILES)))
+
+    return figures(outcomes(signal=False), outcomes(signal=True))

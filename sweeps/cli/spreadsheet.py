@@ -1,16 +1,15 @@
 """The commands for a user's own file: compare and predict."""
 
-import textwrap
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from sweeps.cli.libraries import preload
 from sweeps.cli.sweep import Executor
 from sweeps.errors import SweepError
 
-_WIDTH = 110
 _COLUMNS = "Names (a,b), a range (1100:2498) or a pattern (abs_*)."
 
 File = Annotated[Path, Argument(metavar="FILE", help="CSV, whitespace, Excel, Parquet, ARFF or LIBSVM text.")]
@@ -53,6 +52,7 @@ def compare(
         ),
     ] = None,
     window: Annotated[int, Option(help="Channels in the Savitzky-Golay window.")] = 11,
+    labelled: Annotated[int, Option(min=6, help="The most labelled rows to learn from.")] = 2000,
     unlabelled: Annotated[int, Option(min=0, help="The most unlabelled rows to learn from.")] = 1000,
     seed: Annotated[int, Option(min=0, help="Fixes the folds.")] = 0,
     executor: Annotated[Executor, Option(help="Where trials run.")] = Executor.auto,
@@ -65,7 +65,9 @@ def compare(
     encoding: Encoding = None,
 ) -> None:
     """Find which model to trust for a file's column, and predict its blank cells."""
+    preload("sweeps.compare", "sweeps.run.runner", "sweeps.summary.report")
     import sweeps.compare
+    from sweeps.compare.wording import WIDTH, wrapped
 
     found = sweeps.compare.compare(
         file,
@@ -73,7 +75,7 @@ def compare(
         out,
         redo=redo,
         executor=executor.value,
-        say=lambda line: _say(line, indent=10),
+        say=typer.echo,
         models=models or (),
         features=features or (),
         drop=drop or (),
@@ -83,6 +85,7 @@ def compare(
         group=group,
         preprocess=preprocess or (),
         window=window,
+        labelled=labelled,
         unlabelled=unlabelled,
         seed=seed,
         missing=missing or (),
@@ -92,10 +95,9 @@ def compare(
         decimal=decimal,
         encoding=encoding,
     )
-    typer.echo(f"\n{found.table.to_text(_WIDTH)}")
+    typer.echo(f"\n{found.table.to_text(WIDTH)}")
     for finding in found.findings:
-        typer.echo()
-        _say(finding)
+        typer.echo(f"\n{wrapped(finding)}")
     typer.echo(f"\nPredictions: {found.folder}/predictions.csv\nReport:      {found.folder}/report.html")
 
 
@@ -114,9 +116,10 @@ def predict(
     encoding: Encoding = None,
 ) -> None:
     """Predict a new file's rows with the winner of a comparison."""
+    preload("sweeps.compare")
     import sweeps.compare
     from sweeps.compare.output import as_csv
-    from sweeps.compare.wording import promise
+    from sweeps.compare.wording import promise, wrapped
 
     if out is not None and out.exists():
         raise SweepError(f"{out} exists already. Give --out a new name.")
@@ -137,13 +140,4 @@ def predict(
         with out.open("xb") as written:
             written.write(as_csv(predictions))
     for sentence in promise(predictions):
-        _say(sentence, err=True)
-
-
-def _say(text: str, indent: int = 0, err: bool = False) -> None:
-    from sweeps.summary.layout import one_line
-
-    wrapped = textwrap.fill(
-        one_line(text), _WIDTH, subsequent_indent=" " * indent, break_on_hyphens=False, break_long_words=False
-    )
-    typer.echo(wrapped, err=err)
+        typer.echo(wrapped(sentence), err=True)

@@ -18,6 +18,7 @@ MAX_CATEGORIES = 50
 _ID = re.compile(r"(.* )?(id|uuid|barcode)|(sample|specimen|record|serial|row)( (no|nr|number|name|code|#))?")
 # These also name real quantities (NO, a refractive index), so their values must look like ids too.
 _MAYBE_ID = re.compile(r"no|nr|num|number|#|index|idx|code|key|obs|case|(unnamed:|column) \d+")
+_GAP_MARK = re.compile(r"-?99+(\.9+)?|-[1-9]00+")
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = rf"(?i)\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|\d\d?:\d\d|\d\d?[-. ]+{_MONTH}[-., ]+\d|{_MONTH}[-. ]+\d"
 
@@ -40,11 +41,13 @@ class Roles:
 
 def assign_roles(table: Table, request: Request) -> Roles:
     target = table.find(request.target)
+    kept, as_text = set(_expand(table, request.keep)), set(_expand(table, request.text))
     y = _target_values(table, target)
+    if target not in kept:
+        _refuse_gap_marks(table, target, y)
     id_column, group = (None if name is None else table.find(name) for name in (request.id, request.group))
     if target in (id_column, group):
         raise SweepError(f"The target {target!r} cannot also be the id or the group.")
-    kept, as_text = set(_expand(table, request.keep)), set(_expand(table, request.text))
     named = {table.lookup(name) for name in request.features}
     wanted = {*_expand(table, request.features), *kept} if request.features else set(table.names)
     dropped = set(_expand(table, request.drop))
@@ -94,9 +97,11 @@ def assign_roles(table: Table, request: Request) -> Roles:
 def _target_values(table: Table, target: str) -> np.ndarray:
     if not table.is_numeric(target) and target not in table.declared:
         words = table.words(target).dropna()
+        alike = [name for name in table.names if fold(target) in fold(name) and table.is_numeric(name)]
+        hint = f" Did you mean {alike[0]!r}?" if alike else ""
         raise SweepError(
             f"{table.place(words.index[0], target)}: {words.iloc[0]!r} is not a number. The target must hold "
-            "numbers, with a blank wherever the value is unknown."
+            f"numbers, with a blank wherever the value is unknown.{hint}"
         )
     y = table.numbers(target)
     if len(values := np.unique(y[~np.isnan(y)])) < 2:
@@ -163,7 +168,7 @@ def _unusable(values: pd.Series, y: np.ndarray, kept: bool) -> str | None:
 
 def _unusable_numbers(table: Table, name: str, target: str, y: np.ndarray, kept: bool) -> str | None:
     try:
-        values = table.numbers(name)
+        values = table.numbers(name, or_text=True)
     except SweepError:
         # A word such as "<LOD" does not matter in an assay that is left out anyway.
         if reason := _unusable(table.words(name), y, kept):
@@ -171,7 +176,25 @@ def _unusable_numbers(table: Table, name: str, target: str, y: np.ndarray, kept:
         raise
     if not kept and _copies_target(values, y):
         raise _repeats(name, target, "repeats")
-    return _unusable(pd.Series(values), y, kept)
+    reason = _unusable(pd.Series(values), y, kept)
+    if not (kept or reason):
+        _refuse_gap_marks(table, name, values)
+    return reason
+
+
+def _refuse_gap_marks(table: Table, name: str, values: np.ndarray) -> None:
+    """Stop at a number such as -999 that stands far from the rest of its column, as loggers write for a gap."""
+    for extreme in (np.fmin.reduce(values), np.fmax.reduce(values)):
+        if not _GAP_MARK.fullmatch(mark := f"{extreme:.12g}"):
+            continue
+        rows, others = np.flatnonzero(values == extreme), values[np.isfinite(values) & (values != extreme)]
+        if len(np.unique(others)) > 4 and (
+            extreme < 0 <= others.min() or np.abs(others - extreme).min() > 2 * np.ptp(others)
+        ):
+            raise SweepError(
+                f"{table.place(rows[0], name)}: {mark} looks like a mark for a gap, as the other values run from "
+                f"{others.min():g} to {others.max():g}. Pass --missing {mark} if it is one, or else --keep {name!r}."
+            )
 
 
 def _no_categories(name: str, words: pd.Series, asked: bool) -> str | None:

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sweeps.compare import contest, output, wording
+from sweeps.compare import contest, output, stored, wording
 from sweeps.compare.features import encode
 from sweeps.compare.models import AVERAGES, TWINS
-from sweeps.compare.predictor import Predictor
 from sweeps.compare.problem import pose
 from sweeps.compare.request import Request
 from sweeps.compare.verdict import Verdict, judge
@@ -22,7 +21,7 @@ from sweeps.readers import ReadOptions, open_table
 from sweeps.store.claim import claim
 from sweeps.store.folder import Folder, Location
 from sweeps.summary import Results
-from sweeps.summary.table import Table
+from sweeps.summary.printing.table import Table
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,7 @@ def compare(
     reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
     request, path = Request(target, **options), Path(file).expanduser()
     problem = pose(open_table(path, reading), request)
-    names, absent = contest.entrants(problem, request.models)
-    sweep = contest.make_sweep(problem, names, request.seed)
+    sweep = contest.make_sweep(problem, contest.entrants(problem, request.models), request.seed)
     folder = Folder(_default_folder(path, problem.roles.target) if out is None else out)
     stale = output.stale_names(folder, sweep, path, redo)
 
@@ -65,7 +63,7 @@ def compare(
         for line in lines if say else ():
             say(line)
 
-    tell(wording.reading(problem, names, absent))
+    tell(read := wording.reading(problem, list(sweep.methods)))
     if stale:
         with claim(folder):
             tell(output.archive(folder, output.OUTPUTS))
@@ -75,14 +73,16 @@ def compare(
     verdict = judge(held, TWINS, AVERAGES)
     predictor = contest.make_predictor(problem, sweep, results, held)
     predictions = predictor.predict(problem.X).assign(measured=problem.roles.y, held_out=np.nan)
-    predictions.loc[np.isfinite(problem.roles.y), "held_out"] = held.predictions[verdict.winner]
+    predictions.loc[problem.used[np.isfinite(predictor.y)], "held_out"] = held.predictions[verdict.winner]
+    predictions.loc[problem.spare, "held_out"] = predictions.prediction
+    findings = wording.findings(problem, held, verdict, failures)
+    findings += wording.check(predictions.loc[problem.spare]) + wording.promise(predictions)
     predictions = output.with_ids(predictions, problem.table, problem.roles.id)
-    findings = wording.findings(problem, held, verdict, failures) + wording.promise(predictions)
     with claim(folder):
-        tell(output.write(folder, predictor.files() | {output.PREDICTIONS: output.as_csv(predictions)}))
-    if report:
-        results.report(findings=findings)
+        tell(output.write(folder, stored.files(predictor) | {output.PREDICTIONS: output.as_csv(predictions)}))
     table = wording.error_table(problem, held, verdict)
+    if report:
+        results.report(findings=[*findings, table.to_text(), "\n".join(read)])
     return Comparison(table, verdict, findings, predictions, results, folder.location)
 
 
@@ -93,7 +93,7 @@ def predict(
 
     `options` are those of `ReadOptions`. The training file's marks for a gap still count.
     """
-    predictor, reading = Predictor.load(Folder(folder)), ReadOptions(**options)
+    predictor, reading = stored.load(Folder(folder)), ReadOptions(**options)
     settings = predictor.settings
     table = open_table(file, replace(reading, missing=(*settings.missing, *reading.missing)))
     if settings.width is not None and table.width not in (None, settings.width):

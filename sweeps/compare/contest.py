@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from ssrmodels.labels import fit_on
-from ssrmodels.search import as_search
-from sweeps.compare.models import AVERAGES, BASELINE, TWINS, catalogue, named
-from sweeps.compare.predictor import Choice, Predictor, Settings
+from ssrmodels.search import GridCV, Search, as_search
+from ssrmodels.search.scoring import with_values
+from sweeps.compare.models import TWINS, catalogue, named
+from sweeps.compare.predictor import Predictor, Settings
 from sweeps.compare.problem import Problem
 from sweeps.compare.verdict import HeldOut
 from sweeps.datasets import outer_folds
@@ -19,41 +20,20 @@ from sweeps.summary import Results
 
 # The family fixes the folds, so that neither the file's name nor the target's spelling changes a result.
 FAMILY = "compare"
-# A model that was not asked for by name is left out if it would take longer than this on one core.
-PATIENCE_SECONDS = 600
 
 
-def entrants(problem: Problem, asked: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The models to compare, and why each of the others that was due is left out."""
+def entrants(problem: Problem, asked: Sequence[str]) -> dict[str, Any]:
+    """The models to compare, by name."""
     models = catalogue(problem.X.shape[1], problem.inner_folds)
-    share = (problem.outer_folds - 1) / problem.outer_folds
-    shape = round(problem.n_labelled * share), problem.n_unlabelled, problem.X.shape[1]
-    names, left_out = [], {}
-    for name in named(asked, list(models)) if asked else models:
-        load = as_search(models[name], problem.inner_folds, 0).workload(*shape)
-        if name in TWINS and not problem.n_unlabelled:
-            left_out[name] = "no unlabelled rows"
-        elif (
-            not asked
-            and name != "PLS"
-            and name != BASELINE
-            and (
-                load.seconds * problem.outer_folds > PATIENCE_SECONDS
-                or (TWINS | AVERAGES).get(name) in left_out
-            )
-        ):
-            left_out[name] = "too slow for so many rows, unless named in --models"
-        else:
-            names.append(name)
-    return names, left_out
+    names = named(asked, list(models)) if asked else models
+    return {name: models[name] for name in names if problem.n_unlabelled or name not in TWINS}
 
 
-def make_sweep(problem: Problem, names: Sequence[str], seed: int) -> Sweep:
-    models = catalogue(problem.X.shape[1], problem.inner_folds)
+def make_sweep(problem: Problem, models: dict[str, Any], seed: int) -> Sweep:
     data = outer_folds(problem.training, folds=problem.outer_folds, scale=problem.preparation)
     return Sweep(
         {problem.roles.target: replace(data, family=FAMILY)},
-        {name: models[name] for name in names},
+        models,
         replications=problem.outer_folds,
         folds=problem.inner_folds,
         seed=seed,
@@ -86,30 +66,32 @@ def make_predictor(problem: Problem, sweep: Sweep, results: Results, held: HeldO
     by_fold = []
     for fold, name in enumerate(picks):
         cell, axes = selected.loc[name, fold], results.manifest["methods"][name]["axes"]
+        # Parameters share columns of floats, so the axis gives a whole number its type back.
         values = {axis["name"]: axis["values"][axis["values"].index(cell[axis["column"]])] for axis in axes}
-        by_fold.append(Choice(name, values, source.search_seed(fold)))
+        by_fold.append(_with(as_search(sweep.methods[name], sweep.folds, source.search_seed(fold)), values))
 
-    winner, tuned = held.best(names), {}
-    search = as_search(sweep.methods[winner], sweep.folds, sweep.seed)
-    if search.axes():
-        tuned = fit_on(
-            search, clone(problem.preparation).fit_transform(rows.X), rows.y, rows.groups
-        ).best_params_
+    search, tuned = as_search(sweep.methods[held.best(names)], sweep.folds, sweep.seed), {}
+    if isinstance(search, GridCV):
+        prepared = clone(problem.preparation).fit_transform(rows.X)
+        tuned = search.fit(prepared, rows.y, rows.groups).best_params_
     settings = Settings(
         problem.roles.target,
-        problem.roles.features,
-        problem.preparation.steps,
-        problem.preparation.window,
-        sweep.folds,
-        Choice(winner, tuned, sweep.seed),
-        tuple(by_fold),
+        _with(search, tuned),
+        by_fold,
+        problem.preparation,
         problem.roles.id,
         problem.table.options.missing,
         problem.table.width,
+        problem.roles.features,
     )
     predictions = np.full(len(rows.y), np.nan)
     predictions[np.isfinite(rows.y)] = held.of_picks(picks)
     return Predictor(settings, rows.X, rows.y, rows.groups, _folds(problem, sweep), predictions)
+
+
+def _with(search: Search, values: dict[str, Any]) -> Any:
+    """The estimator of a search's cell. An average has one cell, which is the whole search."""
+    return search if search.grid() and not values else with_values(search.estimator, values)
 
 
 def _folds(problem: Problem, sweep: Sweep) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Columns as a matrix of numbers, made in the same way for the training file and for later ones."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,6 +17,11 @@ class Feature:
 
     name: str
     levels: tuple[str, ...] | None = None
+
+    @property
+    def stem(self) -> str:
+        """The name but for its numbers, which a spectrum's channels share."""
+        return re.sub(r"\d+([.,]\d+)?", "0", self.name)
 
     @property
     def headings(self) -> list[str]:

@@ -1,8 +1,4 @@
-"""The models that can be compared, and their grids.
-
-A stored model is refitted from its name here, so what a name stands for may never change. That is also why
-every grid is spelled out, and none is a model's default.
-"""
+"""The models that can be compared, and their grids."""
 
 import math
 from collections.abc import Sequence

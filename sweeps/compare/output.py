@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from sweeps.compare.contest import FAMILY
-from sweeps.compare.predictor import SETTINGS, TRAINING
+from sweeps.compare.stored import SETTINGS, TRAINING
 from sweeps.errors import SweepError
 from sweeps.readers import Table
 from sweeps.spec.sweep import Sweep
 from sweeps.store import Store
 from sweeps.store.folder import Folder
 from sweeps.store.manifest import MANIFEST
-from sweeps.summary import formats
+from sweeps.summary.printing import formats
 
 PREDICTIONS = "predictions.csv"
 OUTPUTS = (SETTINGS, TRAINING, PREDICTIONS, "report.html", "findings.json")
@@ -36,8 +36,7 @@ def as_csv(predictions: pd.DataFrame) -> bytes:
 
 def stale_names(folder: Folder, sweep: Sweep, file: Path, redo: bool) -> list[str]:
     """What the sweep must compute again. A folder that holds anything else of value is refused."""
-    if folder.is_local and Path(folder.root).is_file():
-        raise SweepError(f"{folder.location} is a file. Give --out a folder.")
+    folder.check()
     present = [name for name in OUTPUTS if folder.exists(name)]
     if folder.is_local and any(file.samefile(folder.path(name)) for name in present):
         raise SweepError(f"{file} is one of the files that this run would write. Give --out another folder.")

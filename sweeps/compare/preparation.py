@@ -27,18 +27,20 @@ class Preparation(TransformerMixin, BaseEstimator):
 
     def __init__(
         self,
-        indicators: tuple[int, ...] = (),
-        spectrum: tuple[int, ...] = (),
-        steps: tuple[str, ...] = (),
+        indicators: Sequence[int] = (),
+        spectrum: Sequence[int] = (),
+        steps: Sequence[str] = (),
         window: int = 11,
     ) -> None:
         self.indicators, self.spectrum, self.steps, self.window = indicators, spectrum, steps, window
 
     def fit(self, X: np.ndarray, y: None = None) -> Self:
-        X = self._treated(X)
+        X = self.treated(X)
         X[:, np.isnan(X).all(axis=0)] = 0
         scaler = StandardScaler().fit(X)
-        self.mean_, self.scale_ = scaler.mean_, scaler.scale_
+        # A column that is constant on these rows has no scale, so its other values would count in raw units.
+        varies = np.nanmax(X, axis=0) > np.nanmin(X, axis=0)
+        self.mean_, self.scale_ = scaler.mean_, np.where(varies, scaler.scale_, np.inf)
         self.scale_[list(self.indicators)] = 0.5
         if self.spectrum:
             self.scale_[list(self.spectrum)] = np.sqrt(scaler.var_[list(self.spectrum)].mean()) or 1.0
@@ -46,10 +48,16 @@ class Preparation(TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: np.ndarray) -> np.ndarray:
-        scaled = (self._treated(X) - self.mean_) / self.scale_
-        return np.where(np.isnan(scaled), 0.0, scaled)
+        return self.scaled(self.treated(X))
 
-    def _treated(self, X: np.ndarray) -> np.ndarray:
+    def scaled(self, treated: np.ndarray) -> np.ndarray:
+        scaled = treated - self.mean_
+        scaled /= self.scale_
+        scaled[np.isnan(scaled)] = 0
+        return scaled
+
+    def treated(self, X: np.ndarray) -> np.ndarray:
+        """A copy of X after the steps, which take each row alone and so need no fitting."""
         X = np.array(X, dtype=float)
         if not self.spectrum:
             return X
@@ -87,6 +95,6 @@ def plan_preparation(features: Sequence[Feature], preprocess: Sequence[str], win
 
 def _spectrum(features: Sequence[Feature]) -> list[Feature]:
     """The number columns whose names differ only in a number (1100, 1102, ...), if most do; else all."""
-    stems = {f: re.sub(r"\d+([.,]\d+)?", "0", f.name) for f in features if f.levels is None}
+    stems = {f: f.stem for f in features if f.levels is None}
     common = [stem for stem, count in Counter(stems.values()).items() if count * 2 > len(stems) > 2]
     return [feature for feature, stem in stems.items() if not common or stem in common]

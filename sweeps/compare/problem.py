@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from sweeps.compare.columns import Roles, assign_roles
 from sweeps.compare.features import categories, encode
@@ -20,15 +21,18 @@ _MANY_LABELS = 300
 
 @dataclass(frozen=True)
 class Problem:
-    """`X` encodes every row of the table. `training` holds the labelled ones and the unlabelled ones in use.
+    """`X` encodes every row of the table. `training` holds those to learn from, whose places are `used`.
 
-    `grouping` names the column that groups the rows, if any does.
+    `grouping` names the column that groups the rows, if any does. `spare` are the places of the labelled rows
+    that neither are in use nor share a group with one that is.
     """
 
     table: Table
     roles: Roles
     X: np.ndarray
     training: Rows
+    used: np.ndarray
+    spare: np.ndarray
     grouping: str | None
     preparation: Preparation
 
@@ -60,14 +64,18 @@ def pose(table: Table, request: Request) -> Problem:
     grouping = roles.group or _repeated_id(table, roles)
     groups = _named_groups(table, grouping, roles) if grouping else _copies(X, roles.y)
 
-    spare = np.flatnonzero(~labelled & (np.isnan(X).mean(axis=1) <= 0.5))
-    if len(spare) > request.unlabelled:
-        spare = np.random.default_rng(request.seed).choice(spare, request.unlabelled, replace=False)
-    used = np.union1d(np.flatnonzero(labelled), spare)
+    preparation = plan_preparation(roles.features, request.preprocess, request.window)
+
+    def at_most(count: int, rows: np.ndarray) -> np.ndarray:
+        return np.random.default_rng(request.seed).permutation(np.flatnonzero(rows))[:count]
+
+    known = at_most(request.labelled, labelled)
+    unknown = at_most(request.unlabelled, ~labelled & (np.isnan(X).mean(axis=1) <= 0.5))
+    used = np.union1d(known, unknown[~_wild(X[unknown], X[known], preparation)])
+    spare = np.flatnonzero(labelled & ~np.isin(groups, groups[used]))
     headings = tuple(f"x{j}" for j in range(X.shape[1]))
     training = Rows(X[used], roles.y[used], headings, pd.factorize(groups[used])[0])
-    preparation = plan_preparation(roles.features, request.preprocess, request.window)
-    problem = Problem(table, roles, X, training, grouping, preparation)
+    problem = Problem(table, roles, X, training, used, spare, grouping, preparation)
     if problem.n_groups < LEAST_GROUPS:
         what = f"values of {grouping!r}" if grouping else "different rows"
         raise SweepError(
@@ -75,6 +83,13 @@ def pose(table: Table, request: Request) -> Problem:
             f"least {LEAST_GROUPS}, and 20 or more to tell much."
         )
     return problem
+
+
+def _wild(X: np.ndarray, labelled: np.ndarray, preparation: Preparation) -> np.ndarray:
+    """Rows so far out, as by a slip of the decimal point, that scaling by them would squash all the others."""
+    fitted = clone(preparation).fit(labelled)
+    sizes, usual = (np.linalg.norm(fitted.transform(rows), axis=1) for rows in (X, labelled))
+    return sizes > 3 * usual.max()
 
 
 def _repeated_id(table: Table, roles: Roles) -> str | None:

@@ -21,6 +21,7 @@ class Request:
     group: str | None = None
     preprocess: Sequence[str] = ()
     window: int = 11
+    labelled: int = 2000
     unlabelled: int = 1000
     seed: int = 0
 

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from sweeps.compare.models import BASELINE
 from sweeps.summary.statistics import ALPHA, TIE, Paired, paired
 
 Answer = Literal["yes", "no", "cannot tell"]
@@ -46,12 +47,12 @@ class HeldOut:
         means = [np.bincount(member, loss) / sizes for loss in (a, b)]
         return paired(means[0], means[1], overlap=k / (k - 1) / len(sizes), alpha=alpha)
 
-    def beats(self, a: np.ndarray, b: np.ndarray) -> bool:
+    def beats(self, a: np.ndarray, b: np.ndarray, alpha: float = ALPHA) -> bool:
         """Whether predictions `a` have the lower RMSE, and also lower absolute errors by a one-sided test.
 
         Squared errors are too skewed to test with few labels: even a perfect model would often fail.
         """
-        lower = self.test(np.abs(self.y - a), np.abs(self.y - b), 2 * ALPHA).upper < 0
+        lower = self.test(np.abs(self.y - a), np.abs(self.y - b), 2 * alpha).upper < 0
         return bool(lower and self.rmse(a) < self.rmse(b))
 
     def constant(self, statistic: Literal["mean", "median"]) -> np.ndarray:
@@ -92,11 +93,16 @@ def judge(held: HeldOut, twins: Mapping[str, str], averages: Mapping[str, str]) 
     """
     names = list(held.predictions)
     winner, picked = held.best(names), held.of_picks(held.picks(names))
-    rivals = [
-        n for n in names if n != winner and not held.beats(held.predictions[winner], held.predictions[n])
-    ]
     # On skewed noise the median has lower absolute errors than the mean, with no help from any feature.
     over_mean = _gain(held, picked, held.constant("mean"), held.constant("median"))
+
+    def is_beaten(name: str) -> bool:
+        if name == BASELINE:
+            return over_mean.answer == "yes"
+        # Any of the models might have won, so they share the error rate.
+        return held.beats(held.predictions[winner], held.predictions[name], ALPHA / len(names))
+
+    rivals = [name for name in names if name != winner and not is_beaten(name)]
 
     unlabelled = averaging = None
     if semi := [name for name in names if twins.get(name) in names]:

@@ -1,42 +1,59 @@
 """What was read and what was found, in plain words."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
+from sweeps.compare.features import Feature
 from sweeps.compare.intervals import LEAST_GROUPS, LEVEL
 from sweeps.compare.models import BASELINE, TWINS
 from sweeps.compare.problem import Problem
 from sweeps.compare.verdict import Gain, HeldOut, Verdict
 from sweeps.readers.table import some
-from sweeps.summary.digits import count, fixed, significant
-from sweeps.summary.layout import Entry, Layout, Row, number
-from sweeps.summary.table import Table
+from sweeps.summary.printing.digits import count, fixed, significant
+from sweeps.summary.printing.layout import Entry, Layout, Row, number, one_line
+from sweeps.summary.printing.table import Table
+
+WIDTH = 110
 
 
-def reading(problem: Problem, models: Sequence[str], absent: Mapping[str, str]) -> list[str]:
+def wrapped(text: str, label: str = "") -> str:
+    """A paragraph for a terminal, hanging behind its label."""
+    indents = {"initial_indent": label, "subsequent_indent": " " * len(label)}
+    return textwrap.TextWrapper(WIDTH, break_on_hyphens=False, break_long_words=False, **indents).fill(
+        one_line(text)
+    )
+
+
+def reading(problem: Problem, models: Sequence[str]) -> list[str]:
     """Lines that let the user check what was understood, before anything is fitted."""
     roles, table, preparation = problem.roles, problem.table, problem.preparation
-    unlabelled = len(table) - problem.n_labelled
-    in_use = f" (models learn from {problem.n_unlabelled:,} of those)" * (problem.n_unlabelled < unlabelled)
+    labelled = int(np.isfinite(roles.y).sum())
     lines = [
         ("File", f"{table.source}: {count(len(table), 'row')}, {count(len(table.names), 'column')}"),
         *(("", note) for note in table.notes),
-        (
-            "Target",
-            f"{roles.target}: {problem.n_labelled:,} rows labelled, {unlabelled:,} unlabelled{in_use}",
-        ),
+        ("Target", f"{roles.target}: {labelled:,} rows labelled, {len(table) - labelled:,} unlabelled"),
     ]
+    if len(problem.used) < len(table):
+        more = " --labelled takes more, and longer." * (problem.n_labelled < labelled)
+        in_use = f"{problem.n_labelled:,} labelled and {problem.n_unlabelled:,} unlabelled rows"
+        lines.append(("Sample", f"models learn from {in_use}, and predict them all.{more}"))
     lines += [("Id", roles.id or "")] * bool(roles.id)
     if problem.grouping or problem.n_groups < problem.n_labelled:
         cause = f"rows with the same {problem.grouping}" if problem.grouping else "copies of a row"
         lines.append(("Groups", f"{cause} stay in one fold: {problem.n_groups:,} labelled groups"))
-    if numbers := [feature.name for feature in roles.features if feature.levels is None]:
-        lines.append(("Used", f"{count(len(numbers), 'number column')}: {some(numbers, total=False)}"))
+    if numbers := [feature for feature in roles.features if feature.levels is None]:
+        lines.append(
+            ("Used", f"{count(len(numbers), 'number column')}: {some(_runs(numbers), 30, total=False)}")
+        )
     if coded := [f"{f.name} ({len(f.levels)} categories)" for f in roles.features if f.levels is not None]:
         lines.append(("Encoded", some(coded, 20)))
-    lines += _by_reason("Left out", roles.left_out)
+    for reason in dict.fromkeys(roles.left_out.values()):
+        names = [name for name, why in roles.left_out.items() if why == reason]
+        lines.append(("Left out", f"{some(names, 12)}: {reason}"))
     if gaps := int(np.isnan(problem.X).any(axis=1).sum()):
         fill = "neighbouring channels, or else " * bool(preparation.spectrum)
         lines.append(("Gaps", f"in {count(gaps, 'row')}, filled from {fill}the column's mean"))
@@ -46,15 +63,14 @@ def reading(problem: Problem, models: Sequence[str], absent: Mapping[str, str]) 
         scaling = (
             f"{', '.join(preparation.steps)} on a spectrum of {len(preparation.spectrum)} columns{others}"
         )
-    lines += [("Scaling", scaling), ("Models", ", ".join(models)), *_by_reason("Not run", absent)]
-    return [f"{label:<10}{text}" for label, text in lines]
+    lines += [("Scaling", scaling), ("Models", ", ".join(models))]
+    return [wrapped(text, f"{label:<10}") for label, text in lines]
 
 
-def _by_reason(label: str, reasons: Mapping[str, str]) -> list[tuple[str, str]]:
-    return [
-        (label, f"{some([name for name in reasons if reasons[name] == reason], 12)}: {reason}")
-        for reason in dict.fromkeys(reasons.values())
-    ]
+def _runs(features: Sequence[Feature]) -> list[str]:
+    """Names, with a spectrum's channels as one, so that a stray column among hundreds shows."""
+    runs = ([feature.name for feature in run] for _, run in groupby(features, lambda feature: feature.stem))
+    return [f"{run[0]} ... {run[-1]} ({len(run)})" if len(run) > 12 else ", ".join(run) for run in runs]
 
 
 def error_table(problem: Problem, held: HeldOut, verdict: Verdict) -> Table:
@@ -89,7 +105,10 @@ def error_table(problem: Problem, held: HeldOut, verdict: Verdict) -> Table:
         f"Errors in {problem.roles.target}, on {len(held.y):,} labelled rows held out in {problem.outer_folds} folds",
         ("model", "RMSE", "MAE", "R²", "uses unlabelled rows", "against the winner"),
         tuple(rows),
-        ("Bold marks the least RMSE. Each model was tuned again inside every fold.",),
+        (
+            "Bold marks the least RMSE. Each model was tuned again inside every fold. "
+            '"Worse" takes absolute errors that are higher beyond chance.',
+        ),
     )
     return Table(frame, (layout,))
 
@@ -132,6 +151,16 @@ def _gain(question: str, gain: Gain, one: str, other: str) -> str:
 
 def _listed(names: Sequence[str]) -> str:
     return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def check(spare: pd.DataFrame) -> list[str]:
+    """How the predictions fared on labelled rows that played no part in them, if there are enough to tell."""
+    if len(spare) < 30:
+        return []
+    rmse = np.sqrt(np.mean((spare.prediction - spare.measured) ** 2))
+    covered = spare.measured.between(spare.lower, spare.upper).mean()
+    bounds = f", and the bounds held {covered:.0%} of the values" * bool(spare.lower.notna().all())
+    return [f"On {len(spare):,} labelled rows outside the sample, the RMSE was {significant(rmse)}{bounds}."]
 
 
 def promise(predictions: pd.DataFrame) -> list[str]:

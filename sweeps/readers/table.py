@@ -123,7 +123,7 @@ class Table:
 
     def values(self, name: str) -> np.ndarray | pd.Series:
         """Floats if this is a number column, and text if not."""
-        return self.numbers(name) if self.is_numeric(name) else self.words(name)
+        return self.numbers(name, or_text=True) if self.is_numeric(name) else self.words(name)
 
     def is_numeric(self, name: str) -> bool:
         """Whether numbers outnumber words, in cells or in kinds: 500 times "pending" is still one word."""
@@ -136,12 +136,14 @@ class Table:
         kinds = [len(cells.filter(which).unique()) for which in (numbers, ~numbers)]
         return bool(numbers.sum() * 2 >= len(cells) or kinds[0] > kinds[1])
 
-    def numbers(self, name: str) -> np.ndarray:
-        """The column as floats, with NaN in the gaps. A cell that is neither is refused."""
+    def numbers(self, name: str, or_text: bool = False) -> np.ndarray:
+        """The column as floats, with NaN in the gaps. A cell that is neither is refused.
+
+        `or_text` is for callers that would take the column as text if told to, so that the refusal says how.
+        """
         values = self._plain(name)
-        if values is None or self._points_in_doubt:
-            values = self._spelled_out(name) if self._is_text(name) else values
-        assert values is not None
+        if values is None or (self._is_text(name) and self._points_in_doubt):
+            values = self._spelled_out(name, or_text)
         values = np.where(np.isin(values, self._numeric_marks), np.nan, values)
         if (infinite := np.flatnonzero(np.isinf(values))).size:
             raise SweepError(f"{self.place(infinite[0], name)}: the value is infinite. Correct or clear it.")
@@ -165,7 +167,7 @@ class Table:
                 self._plain_columns[name] = None
         return self._plain_columns[name]
 
-    def _spelled_out(self, name: str) -> np.ndarray:
+    def _spelled_out(self, name: str, or_text: bool) -> np.ndarray:
         cells = self._filled(self.columns[name])
         decimal = self.options.decimal or _decimal_shown(cells) or self._decimal
         values = parse(cells, decimal or ".")
@@ -173,9 +175,10 @@ class Table:
         if (stray := np.flatnonzero(filled & np.isnan(values))).size:
             word = cells[int(stray[0])].as_py()
             more = f" (nor are {len(stray) - 1} more cells of this column)" if len(stray) > 1 else ""
+            as_text = f", or --text {name!r} if the column holds categories" * or_text
             raise SweepError(
                 f"{self.place(stray[0], name)}: {word!r} is not a number{more}. Correct it, or pass "
-                f"--missing {word!r} if it marks a gap, or --text {name!r} if the column holds categories."
+                f"--missing {word!r} if it marks a gap{as_text}."
             )
         if decimal is None:
             doubtful = pc.match_substring_regex(cells, "[.,]" if self.doubt_points else ",").fill_null(False)
@@ -229,8 +232,8 @@ class Table:
 
 
 def _key(name: str) -> str:
-    """Wavelengths match by value, since programs write 1100, 1100.0 and 1100,0."""
-    if re.fullmatch(r"[0-9]+([.,][0-9]+)?", name):
+    """Wavelengths match by value, since programs write 1100, 1100.0, 1100,0 and 1.1e+03."""
+    if re.fullmatch(r"[0-9]+([.,][0-9]+)?([eE][-+][0-9]+)?", name):
         return repr(float(name.replace(",", ".")))
     return fold(name.replace("_", " "))
 

@@ -104,3 +104,16 @@ def test_categories_ignore_letter_case_and_gaps_stay_gaps(table):
 def test_a_useless_target_is_refused(table, fat, message):
     with pytest.raises(SweepError, match=message):
         used(table(fat=fat))
+
+
+@pytest.mark.parametrize("mark", [-200, -999.9, 9999])
+def test_a_loggers_mark_for_a_gap_is_not_taken_for_a_value(table, mark):
+    with pytest.raises(SweepError, match=f"line 27, column 'fat': {mark} looks like a mark for a gap"):
+        used(table(fat=np.nan_to_num(Y, nan=mark)))
+    with pytest.raises(SweepError, match=f"column 'b'.*--missing {mark}"):
+        used(table(b=[mark, *B[1:]]))
+    assert used(table(b=[mark, *B[1:]]), keep=["b"]) == ["a", "b"]
+
+
+def test_round_values_at_the_end_of_a_range_are_values(table):
+    assert used(table(a=(A * 100).clip(-200), b=(B * 30 + 60).clip(max=99))) == ["a", "b"]
