@@ -61,7 +61,7 @@ def _real_data(searches: Sequence, seed: int) -> Figure:
     ratios = {}
     for name in UCI_SETS:
         source = uci(name)
-        data = splits(source, labels=30, unlabelled=0, test=min(500, round(0.3 * len(source.rows.y))))
+        data = splits(source, labels=30, unlabeled=0, test=min(500, round(0.3 * len(source.rows.y))))
         base, errors = _errors(data, searches, 100, seed).mean(axis=1)
         ratios[name] = errors / base
     detail = ", ".join(f"{name} {ratios[name]:.2f}" for name in sorted(ratios, key=ratios.__getitem__))

@@ -16,10 +16,12 @@ def family(name: str, make: Callable[..., DataSet], /, *args: Any, **options: An
 
     `family("sinc", synthetic, "sinc", sd=[0.1, 0.2], labels=[10, 20], rows=200)` has four members, such as
     "sinc sd=0.1 labels=10". They share their random numbers, and `sd` and `labels` become result columns.
-    A tuple or a range is a factor too. An array is passed on whole, as `groups` must be.
+    A tuple, a range or an array is a factor too. `X`, `y` and `groups` never are.
     """
     factors = {
-        key: _levels(key, value) for key, value in options.items() if isinstance(value, list | tuple | range)
+        key: _levels(key, value)
+        for key, value in options.items()
+        if isinstance(value, list | tuple | range | np.ndarray) and key not in ("X", "y", "groups")
     }
     if not factors:
         raise SweepError(f"The family {name!r} has no factor. Give one as a list, such as labels=[10, 20].")
@@ -39,11 +41,11 @@ def family(name: str, make: Callable[..., DataSet], /, *args: Any, **options: An
 
 def _levels(factor: str, values: Iterable[Any]) -> list[float | int | str]:
     levels = [value.item() if isinstance(value, np.generic) else value for value in values]
+    # np.linspace(0.1, 0.4, 4) would otherwise give a name such as sd=0.30000000000000004.
+    levels = [float(f"{level:.15g}") if isinstance(level, float) else level for level in levels]
     words = all(isinstance(level, str) for level in levels)
     if not levels or not (words or all(isinstance(level, int | float) for level in levels)):
         raise SweepError(f"The factor {factor} needs a list of numbers or a list of words, not {levels!r}.")
     if len(set(levels)) < len(levels):
-        raise SweepError(
-            f"The factor {factor} repeats a level. List each once, or pass an array if it is no factor."
-        )
+        raise SweepError(f"The factor {factor} repeats a level. List each once.")
     return levels

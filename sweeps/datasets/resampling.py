@@ -17,7 +17,7 @@ def splits(
     *,
     test: float = 0.3,
     labels: int | None = None,
-    unlabelled: int | None = None,
+    unlabeled: int | None = None,
     groups: Any = None,
     scale: Any = False,
 ) -> DataSet:
@@ -29,14 +29,14 @@ def splits(
         A row whose target is NaN is an unlabelled training row, and is never tested.
     test : the share of the labelled rows to test on, or their number.
     labels : how many training rows keep their label (by default all). The others become unlabelled.
-    unlabelled : the most unlabelled rows to keep (by default all).
+    unlabeled : the most unlabelled rows to keep (by default all).
     groups : a value for each row, or a column's name. A group is never on both sides of a split or a fold.
     scale : True standardises the features, and a scikit-learn transformer is applied in that step's place.
         Either is fitted on the replication's training features alone.
     """
-    if not (isinstance(test, float) and 0 < test < 1):
+    if not (isinstance(test, float | np.floating) and 0 < test < 1):
         check_count("test, unless it is a share between 0 and 1,", test)
-    draw = Resampling(_table(X, y, groups), RandomSplit(test), labels, unlabelled, scale)
+    draw = Resampling(_table(X, y, groups), RandomSplit(test), labels, unlabeled, scale)
     return DataSet(draw, design="resampling")
 
 
@@ -47,7 +47,7 @@ def outer_folds(
     folds: int = 5,
     repeats: int = 1,
     labels: int | None = None,
-    unlabelled: int | None = None,
+    unlabeled: int | None = None,
     groups: Any = None,
     scale: Any = False,
 ) -> DataSet:
@@ -58,7 +58,7 @@ def outer_folds(
     """
     check_count("folds", folds, least=2)
     check_count("repeats", repeats)
-    draw = Resampling(_table(X, y, groups), OuterFolds(folds), labels, unlabelled, scale)
+    draw = Resampling(_table(X, y, groups), OuterFolds(folds), labels, unlabeled, scale)
     return DataSet(draw, design="resampling", replications=folds * repeats)
 
 
@@ -109,19 +109,21 @@ class Resampling:
     table: Rows | Source
     scheme: RandomSplit | OuterFolds
     labels: int | None
-    unlabelled: int | None
+    unlabeled: int | None
     scale: Any
 
     def __post_init__(self) -> None:
         if self.labels is not None:
             check_count("labels", self.labels)
-        if self.unlabelled is not None:
-            check_count("unlabelled", self.unlabelled, least=0)
+        if self.unlabeled is not None:
+            check_count("unlabeled", self.unlabeled, least=0)
         if isinstance(self.scale, bool):
             if isinstance(self.table, Rows):
                 _refuse_gaps(self.table)
-        elif not hasattr(self.scale, "fit_transform"):
-            raise SweepError(f"scale must be True, False or a scikit-learn transformer, not {self.scale!r}.")
+        elif isinstance(self.scale, type) or not hasattr(self.scale, "fit_transform"):
+            raise SweepError(
+                f"scale must be True, False or a transformer such as PCA(5), not {self.scale!r}."
+            )
 
     @property
     def rows(self) -> Rows:
@@ -148,7 +150,7 @@ class Resampling:
             )
         labelled = candidates[np.argsort(rank[groups[candidates]], kind="stable")][: self.labels]
         shuffled = second.permutation(np.flatnonzero(~is_tested))
-        others = shuffled[~np.isin(shuffled, labelled)][: self.unlabelled]
+        others = shuffled[~np.isin(shuffled, labelled)][: self.unlabeled]
         return Split(np.union1d(labelled, others), np.sort(labelled), np.flatnonzero(known & is_tested))
 
     def __call__(self, streams: Streams, replication: int) -> Sample:

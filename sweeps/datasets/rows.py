@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from sweeps.errors import SweepError
 
@@ -39,24 +41,42 @@ def as_rows(X: Any, y: Any, groups: Any = None) -> Rows:
     """`y` and `groups` are each one value for each row, or the name of a column of the DataFrame `X`."""
     if y is None:
         raise SweepError("The target is missing. Pass its values, or the name of its column, as y.")
+    if sparse.issparse(X):
+        raise SweepError("X is a sparse matrix, and the models need a dense one. Pass X.toarray().")
     if np.ndim(X) not in (1, 2):
-        raise SweepError(f"X must be a table of rows and columns, but has {np.ndim(X)} dimensions.")
-    table = pd.DataFrame(X).infer_objects()
-    target, table = _take(table, y, "y", labelled=isinstance(X, pd.DataFrame | pd.Series))
+        raise SweepError(
+            f"X must be an array or a DataFrame of rows and columns, but has {np.ndim(X)} dimensions. "
+            "sweeps.read_table reads one from a file."
+        )
+    table, indexed = pd.DataFrame(X).infer_objects(), isinstance(X, pd.DataFrame | pd.Series)
+    target, table = _take(table, y, "y", indexed)
+    values = _numbers(target, "The target")
+    if np.isnan(values).all() and len(values):
+        raise SweepError("The target has no value in any row.")
     codes = None
     if groups is not None:
-        names, table = _take(table, groups, "groups", labelled=isinstance(X, pd.DataFrame | pd.Series))
+        names, table = _take(table, groups, "groups", indexed)
         codes = pd.factorize(names)[0]
         if (codes < 0).any():
             raise SweepError(f"Row {names.index[codes < 0][0]} has no group. Give every row one.")
     if table.empty:
         raise SweepError(f"X has {table.shape[0]} rows and {table.shape[1]} features; it needs some of each.")
-    values = _numbers(target, "The target")
-    features = pd.concat([_encode(column) for _, column in table.items()], axis=1)
+    if isinstance(target.name, str) and target.name in table.columns:
+        raise SweepError(
+            f"y is named {target.name!r}, like a column of X that has other values. If y was made from that "
+            "column, drop it from X, or the models would see the answer. If not, rename y."
+        )
+    features = _features(table)
+    if isinstance(X, pd.DataFrame) and np.ndim(y):
+        # splits(frame, frame["price"].to_numpy()) must not hand the target to the models as a feature.
+        known = ~np.isnan(values)
+        features = features.loc[:, (features.to_numpy(float)[known] != values[known, None]).any(axis=0)]
+    if features.empty:
+        raise SweepError("X has no feature besides the target.")
     return Rows(features.to_numpy(float, copy=True), values, tuple(map(str, features.columns)), codes)
 
 
-def _take(table: pd.DataFrame, given: Any, what: str, labelled: bool) -> tuple[pd.Series, pd.DataFrame]:
+def _take(table: pd.DataFrame, given: Any, what: str, indexed: bool) -> tuple[pd.Series, pd.DataFrame]:
     """The column that `given` names or holds, and the table without it."""
     if np.ndim(given) == 0:
         found = list(table.columns).count(given)
@@ -69,21 +89,43 @@ def _take(table: pd.DataFrame, given: Any, what: str, labelled: bool) -> tuple[p
             f"{what} has shape {np.shape(given)}. It needs one value for each of {len(table)} rows."
         )
     column = pd.DataFrame(given).iloc[:, 0]
-    if labelled and isinstance(given, pd.Series | pd.DataFrame):
+    if indexed and isinstance(given, pd.Series | pd.DataFrame):
         if not column.index.equals(table.index):
             raise SweepError(f"X and {what} have different indexes. Align them, or pass {what}.to_numpy().")
-        # splits(frame, frame["price"]) must not hand the target to the models as a feature.
-        table = table.loc[:, [name != column.name or not c.equals(column) for name, c in table.items()]]
+        known_rows = column.notna().to_numpy()
+        own = table.get(column.name)
+        if isinstance(own, pd.Series) and own[known_rows].tolist() == column[known_rows].tolist():
+            table = table.drop(columns=column.name)
     return column.set_axis(table.index), table
 
 
-def _numbers(column: pd.Series, what: str) -> np.ndarray:
+def _features(table: pd.DataFrame) -> pd.DataFrame:
+    """Runs of plain numbers are taken whole, since spectra have thousands of columns."""
+    parts = []
+    for plain, run in groupby(
+        range(table.shape[1]), key=[_is_plain(kind) for kind in table.dtypes].__getitem__
+    ):
+        part = table.iloc[:, list(run)]
+        if plain and not np.isinf(numbers := part.to_numpy(float)).any():
+            parts.append(pd.DataFrame(numbers, index=part.index, columns=part.columns))
+        else:
+            parts += [_encode(column) for _, column in part.items()]
+    return pd.concat(parts, axis=1)
+
+
+def _is_plain(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind.kind in "biuf"
+
+
+def _numbers(column: pd.Series, what: str, cure: str = "") -> np.ndarray:
     if column.dtype.kind in "mMc":
         raise SweepError(f"{what} holds {column.dtype} values. Turn them into real numbers, or drop them.")
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
     wrong = column[~np.isfinite(values) & column.notna().to_numpy()]
     if len(wrong):
-        raise SweepError(f"{what} has '{wrong.iloc[0]}' in row {wrong.index[0]}, which is no finite number.")
+        raise SweepError(
+            f"{what} has '{wrong.iloc[0]}' in row {wrong.index[0]}, which is no finite number.{cure}"
+        )
     return values
 
 
@@ -94,7 +136,11 @@ def _encode(column: pd.Series) -> pd.DataFrame:
         column.dtype.kind == "O" and pd.to_numeric(column, errors="coerce").isna().all()
     )
     if not is_category:
-        return pd.DataFrame({column.name: _numbers(column, what)}, index=column.index)
+        cure = ' Correct it, or if the column holds codes, convert it with astype("category").'
+        return pd.DataFrame(
+            {column.name: _numbers(column, what, cure if column.dtype.kind == "O" else "")},
+            index=column.index,
+        )
     levels = column.nunique()
     if levels > min(MAX_CATEGORIES, max(2, len(column) // 2)):
         raise SweepError(

@@ -59,10 +59,19 @@ class Simulation:
     def __call__(self, streams: Streams, replication: int) -> Sample:
         # With a generator for each purpose, a family's members share all that their factors leave alone.
         inputs, errors, fresh = streams(replication).spawn(3)
-        X, truth = self.function(inputs, self.rows)
+        X, truth = self._points(inputs, self.rows)
         y = truth + self.sd * NOISES[self.noise](errors.uniform(size=self.rows))
         y[self.labels :] = np.nan
-        return Sample(X, y, *((X, truth) if self.test is None else self.function(fresh, self.test)))
+        return Sample(X, y, *((X, truth) if self.test is None else self._points(fresh, self.test)))
+
+    def _points(self, rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
+        X, truth = map(np.asarray, self.function(rng, n))
+        if X.shape[:1] != (n,) or truth.size != n:
+            raise SweepError(
+                f"function(rng, {n}) must return {n} rows of inputs and {n} true values, "
+                f"not the shapes {X.shape} and {truth.shape}."
+            )
+        return X.reshape(n, -1), truth.reshape(n)
 
 
 def sine(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -18,7 +18,7 @@ for name, function in (("example1", "sine"), ("example2", "decay")):
 for name, sd in (("spiral", 0.1), ("sheet", 0.1), ("friedman", 1)):
     data |= family(name, synthetic, name, labels=labels, rows=400, sd=sd, test=300)
 for name in ("auto-mpg", "concrete", "yacht"):
-    data |= family(name, splits, uci(name), labels=labels, unlabelled=200, test=100)
+    data |= family(name, splits, uci(name), labels=labels, unlabeled=200, test=100)
 
 search, average = partial(GridCV, scale=True), partial(GridAverageCV, scale=True)
 widths = {"sigma2": powers_of_two(-2, 10)[::2]}

@@ -31,3 +31,9 @@ def test_more_labels_extend_fewer_on_the_same_test_rows():
 def test_bad_factors_are_refused(options):
     with pytest.raises(SweepError, match="factor"):
         family("s", synthetic, "sine", **options)
+
+
+def test_an_array_is_a_factor_but_groups_never_are():
+    assert list(family("s", synthetic, "sine", sd=np.linspace(0.1, 0.4, 4)))[2] == "s sd=0.3"
+    data = family("s", splits, range(9), range(9), labels=np.arange(2, 4), groups=[0, 1, 2] * 3)
+    assert list(data) == ["s labels=2", "s labels=3"]

@@ -33,7 +33,7 @@ def test_outer_folds_test_each_label_once_and_keep_groups_whole(seed, folds, sca
 
 @pytest.mark.parametrize(("test", "tested"), [(0.3, 30), (12, 12), (1, 1)])
 def test_a_split_has_the_sizes_asked_for(test, tested):
-    sample = draw(splits(ROWS, ROWS, test=test, labels=10, unlabelled=25))
+    sample = draw(splits(ROWS, ROWS, test=test, labels=10, unlabeled=25))
     assert (len(sample.y_test), np.isfinite(sample.y).sum(), np.isnan(sample.y).sum()) == (tested, 10, 25)
     assert sample.n_hidden == 100 - 10 - tested
     assert not set(sample.X[:, 0]) & set(sample.X_test[:, 0])
@@ -71,8 +71,9 @@ def test_gaps_are_refused_unless_a_transformer_fills_them():
         (splits, {"test": 1.0}),
         (splits, {"labels": 71}),
         (splits, {"labels": 0.2}),
-        (splits, {"unlabelled": -1}),
+        (splits, {"unlabeled": -1}),
         (splits, {"scale": "target"}),
+        (splits, {"scale": SimpleImputer}),
         (splits, {"groups": np.zeros(100)}),
         (outer_folds, {"folds": 1}),
         (outer_folds, {"folds": 101}),

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from sweeps.datasets.rows import as_rows
 from sweeps.errors import SweepError
@@ -56,3 +57,29 @@ def test_a_bad_column_is_named(frame, values, message):
 def test_a_bad_target_is_named(frame, y, message):
     with pytest.raises(SweepError, match=message):
         as_rows(frame, y)
+
+
+@pytest.mark.parametrize("as_array", [True, False])
+def test_the_targets_column_is_no_feature_when_some_labels_are_hidden(as_array):
+    frame = pd.DataFrame({"size": [1.0, 2, 3, 4], "price": [5, 6, 7, 8]})
+    y = frame["price"].where(frame.index < 3)
+    assert as_rows(frame, y.to_numpy() if as_array else y).columns == ("size",)
+
+
+def test_a_target_made_from_a_column_is_refused_while_that_column_stays(frame):
+    with pytest.raises(SweepError, match="drop it from X"):
+        as_rows(frame, frame["price"] * 2)
+    assert as_rows(frame[["size"]], frame["price"] * 2).columns == ("size",)
+
+
+def test_numbers_and_categories_keep_their_order():
+    frame = pd.DataFrame({"a": [1, 2], "b": [True, False], "kind": ["p", "q"], "c": [0.5, 4], "y": [7, 9]})
+    rows = as_rows(frame, "y")
+    assert rows.columns == ("a", "b", "kind=p", "kind=q", "c")
+    assert rows.X.tolist() == [[1, 1, 1, 0, 0.5], [2, 0, 0, 1, 4]]
+
+
+@pytest.mark.parametrize(("X", "cure"), [(sparse.eye_array(3), "toarray"), ("rows.csv", "read_table")])
+def test_what_is_no_table_gets_its_cure(X, cure):
+    with pytest.raises(SweepError, match=cure):
+        as_rows(X, [1, 2, 3])

@@ -67,3 +67,10 @@ def test_labels_are_hidden_and_replications_differ():
 def test_a_bad_option_is_named(options):
     with pytest.raises(SweepError, match=next(iter(options))):
         synthetic("sine", **options)
+
+
+def test_a_users_function_may_give_a_vector_of_inputs_or_a_column_of_values():
+    sample = draw(synthetic(lambda rng, n: (np.arange(n), np.arange(n)[:, None]), rows=5, sd=0))
+    assert (sample.X.shape, sample.y.tolist()) == ((5, 1), [0, 1, 2, 3, 4])
+    with pytest.raises(SweepError, match="5 true values"):
+        draw(synthetic(lambda rng, n: (np.ones((n, 2)), np.ones((n, 2))), rows=5))
