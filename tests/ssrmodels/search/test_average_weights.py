@@ -1,7 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
-from ssrmodels import SVR, GridAverageCV, GridCV
+from ssrmodels import COREG, S3VR, SSKR, SVR, TSVR, EpsilonTSVR, GridAverageCV, GridCV, LapSVR, NuSVR, NuTWSVR
+from ssrmodels.labels import fit_on
 from ssrmodels.search import average
 
 RNG = np.random.default_rng(0)
@@ -48,3 +52,33 @@ def test_a_huge_grid_is_weighted_from_a_sample_of_its_cells(monkeypatch):
 def test_weights_ignore_the_targets_units(unit):
     search = GridAverageCV(SVR())
     np.testing.assert_allclose(search.fit(X, unit * y).weights_, search.fit(X, y).weights_, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (NuSVR(), {"C": [1, 8], "nu": [0.2, 0.6]}),
+        (S3VR(pilot=SVR()), {"C1": [1, 8], "C2": [0.1, 1]}),
+        (NuTWSVR(), {"C1": [0.01, 1], "sigma2": [0.1, 1]}),
+        (EpsilonTSVR(kernel="linear"), {"C1": [0.01, 1], "C2": [0.1, 1]}),
+        (TSVR(), {"C1": [0.01, 1]}),
+        (LapSVR(), {"C": [1, 64], "graph_weight": [0, 1]}),
+        (SSKR(), {"sigma2": [0.01, 0.1], "unlabeled_weight": [0, 1]}),
+        (COREG(), {"n_neighbors": [2, 3], "max_iter": [0, 5]}),
+        (Ridge(), {"alpha": [0.01, 1]}),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_any_model_is_the_weighted_mean_of_fresh_fits(model, grid):
+    hidden = np.where(np.arange(20) < 14, y, np.nan)
+    search = GridAverageCV(model, grid, cv=4).fit(X, hidden)
+    cells = pd.DataFrame(search.cv_results_)[list(grid)].to_dict("records")
+    fresh = [fit_on(clone(model).set_params(**cell), X, hidden).predict(X) for cell in cells]
+    assert np.count_nonzero(search.weights_ > 0.01) > 1
+    np.testing.assert_allclose(search.predict(X), search.weights_ @ fresh, atol=1e-6)
+    np.testing.assert_allclose(search.evaluate(X, hidden, X).predictions[0], search.predict(X))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_cells_without_any_error_share_the_weight():
+    np.testing.assert_allclose(GridAverageCV(SVR()).fit(X, np.full(20, 7.0)).predict(X), 7)
