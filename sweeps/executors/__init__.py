@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from sweeps.errors import SweepError
@@ -33,6 +34,15 @@ def capacity(executor: str = "ray", address: str | None = None, workers: int | N
     if address is not None:
         return workers or CLUSTER_CORES
     return min(workers or allotment.cpus(), allotment.cpus())
+
+
+def head_start(executor: str, address: str | None) -> AbstractContextManager[object]:
+    """A context in which a spare core loads a local Ray's worker, while the caller loads its sweep."""
+    if executor != "ray" or address is not None or not hasattr(os, "fork") or allotment.cpus() == 1:
+        return nullcontext()
+    from sweeps.executors.session import open_nursery
+
+    return open_nursery()
 
 
 def execute(

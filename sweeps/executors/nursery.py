@@ -30,15 +30,15 @@ def serve(listener: socket.socket) -> None:
     import select
     import signal
 
-    # Collections take a quarter of the time that the libraries need to load, and find nothing.
-    gc.disable()
-    import ssrmodels
-    import sweeps.executors.tune
-    import sweeps.trial  # noqa: F401
+    from sweeps.executors.session import collector_paused
 
-    ssrmodels.warm_up()
-    gc.freeze()
-    gc.enable()
+    with collector_paused():
+        import ssrmodels
+        import sweeps.executors.tune
+        import sweeps.trial  # noqa: F401
+
+        ssrmodels.warm_up()
+        gc.freeze()
 
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
@@ -63,6 +63,7 @@ def _become_worker(line: socket.socket) -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     with line.makefile("rb") as request:
         command, environment = marshal.load(request)
+    os.environ.clear()
     os.environ.update(environment)
     threading.Thread(target=end_with_stand_in, daemon=True).start()
     # The first script only sets up a runtime environment, which a local run lacks, and starts the second.

@@ -15,6 +15,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
@@ -41,6 +42,8 @@ LOCAL_SETTINGS = WORKER_SETTINGS | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 # A socket's path may have 103 bytes, of which Ray uses 64 and our folder's name 16.
 LONGEST_TEMP_PATH = 23
+
+_NURSERIES: dict[tuple[str | None, ...], tuple[str, ...]] = {}
 
 
 @dataclass(frozen=True)
@@ -69,19 +72,33 @@ def prepared(address: str | None) -> Iterator[Session]:
             os.environ.pop(name, None)
         # Other users can reach loopback too. A token in the environment keeps them out, and writes no file.
         os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-        with _nursery(scratch) as launcher:
+        with open_nursery() as launcher:
             yield Session(scratch, None, launcher)
 
 
 @contextmanager
-def _nursery(scratch: str) -> Iterator[tuple[str, ...]]:
-    address = os.path.join(scratch, "nursery")
+def open_nursery() -> Iterator[tuple[str, ...]]:
+    """Yields a launcher. Nested calls share a nursery, unless a script has put other libraries on the path."""
+    libraries = tuple(getattr(find_spec(name), "origin", None) for name in ("ssrmodels", "sklearn", "numba"))
+    if launcher := _NURSERIES.get(libraries):
+        yield launcher
+        return
+    with (
+        _scratch_folder() as scratch,
+        _nursery(os.path.join(scratch, "nursery")) as launcher,
+        patch.dict(_NURSERIES, {libraries: launcher}),
+    ):
+        yield launcher
+
+
+@contextmanager
+def _nursery(address: str) -> Iterator[tuple[str, ...]]:
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen(socket.SOMAXCONN)
         process = subprocess.Popen(
             [sys.executable, "-P", nursery.__file__, "serve", str(listener.fileno()), *sys.path],
-            env=os.environ | LOCAL_SETTINGS,
+            env=os.environ | SETTINGS | LOCAL_SETTINGS | {"RAY_AUTH_MODE": "token"},
             pass_fds=[listener.fileno()],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,

@@ -79,7 +79,10 @@ def _source_digest() -> str:
 
 
 def _is_users(file: str | None) -> bool:
-    return file is not None and not os.path.realpath(file).startswith(_installed())
+    # Resolving the links of every module's path would take a tenth of a second.
+    return not (
+        file is None or file.startswith(_installed()) or os.path.realpath(file).startswith(_installed())
+    )
 
 
 @functools.cache

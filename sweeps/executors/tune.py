@@ -4,7 +4,6 @@ A searcher offers the backlog's blocks to Tune. Each trial runs one, and its out
 result before Tune stores that. Some of Ray's private names are used, so its minor version is pinned.
 """
 
-import gc
 import logging
 import os
 import platform
@@ -290,9 +289,7 @@ class _Worker(tune.Trainable):
         self._guard: Guard | None = None
         shipment: Shipment = ray.get(config["shipment"])
         try:
-            with session.collector_paused():
-                self._guard = Guard(shipment.unpack())
-                gc.freeze()
+            self._guard = Guard(shipment.unpack())
         except Exception as error:
             self._problem = SweepError(f"The node {platform.node()} cannot load the sweep: {error}.")
 
