@@ -1,4 +1,4 @@
-"""How often the summary's 95% intervals cover the true difference. It prints the table in docs/statistics.md.
+"""How often the summary's 95% intervals cover the true difference. It prints the table in docs/summary.md.
 
 Targets are sin(πx₁) + sin(πx₂) plus noise, and the learners are kernel ridge regressions. In the "equal" pair,
 one sees x₁ and the other x₂, so by symmetry the true difference in MSE is zero. In the "unequal" pair both see
