@@ -254,6 +254,9 @@ def _parts(value: Any) -> dict[str, Any]:
     arguments = reduced[1]
     state, items, pairs = (*reduced[2:], None, None, None)[:3]
     named = state if isinstance(state, dict) else {"state": state}
+    if type(value).__module__.startswith("scipy.stats."):
+        # A distribution holds NumPy's global generator, which every process seeds anew, and its own manual.
+        named = {name: part for name, part in named.items() if name not in ("_random_state", "__doc__")}
     rest = [[a for a in arguments if a is not type(value)], list(items or ()), list(pairs or ())]
     return {**named, **({"contents": rest} if any(rest) else {})}
 

@@ -164,4 +164,4 @@ def _notes(several: Sequence[Scores], frame: pd.DataFrame) -> tuple[str, ...]:
 def _by_method(rows: pd.DataFrame, column: str) -> str:
     totals = rows.groupby("method", sort=False)[column].sum()
     parts = [f"{n:,} of {method}" for method, n in totals.items() if n]
-    return listing(parts) if len(parts) <= 5 else f"{totals.sum():,} of {len(parts)} methods"
+    return listing(parts) if len(parts) <= 5 else f"{totals.sum():,}, over {len(parts)} methods"

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from ssrmodels import SVR
 from sweeps.fingerprints.code import same_text
@@ -176,6 +177,15 @@ def test_an_upgrade_that_rewrites_a_model_or_adds_a_parameter_changes_nothing(mo
     monkeypatch.setattr(SVR, "__module__", "ssrmodels.moved")
     assert first_difference(stored, fingerprint({"": SVR(C=2)})) is None
     assert first_difference(stored, fingerprint({"": SVR(C=2, degree=5)})) == "degree is new"
+
+
+@pytest.mark.parametrize("distribution", [stats.norm, stats.poisson, stats.multivariate_normal])
+def test_a_scipy_distribution_counts_by_its_parameters_and_not_by_the_global_generator(distribution):
+    stored = fingerprint({"noise": distribution(1)}).entries
+    np.random.random()
+    assert first_difference(stored, fingerprint({"noise": distribution(1)})) is None
+    assert first_difference(stored, fingerprint({"noise": distribution(2)}))
+    assert first_difference(stored, fingerprint({"noise": stats.expon(1)}))
 
 
 def test_across_versions_of_python_the_source_decides():
