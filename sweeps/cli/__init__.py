@@ -1,11 +1,12 @@
 """The `sweeps` command. Commands import their work when called, so that `--help` is quick."""
 
+import atexit
 import os
 import sys
 
 import typer
 
-from sweeps.cli import spreadsheet, summarise, sweep
+from sweeps.cli import libraries, spreadsheet, summarise, sweep
 
 app = typer.Typer(
     help="Hyperparameter sweeps for semi-supervised and twin support vector regression.",
@@ -27,6 +28,7 @@ app.command()(spreadsheet.predict)
 
 def main() -> None:
     """Run a command. A user's mistake ends in a short message, not a traceback."""
+    atexit.register(libraries.settle)
     try:
         app(prog_name="sweeps")
     except (ValueError, OSError) as error:

@@ -13,3 +13,9 @@ def preload(*modules: str) -> None:
     finally:
         gc.freeze()
         gc.enable()
+
+
+def settle() -> None:
+    """One collection, which closes a script's open files, in place of the several that an exit makes."""
+    gc.collect()
+    gc.freeze()

@@ -26,6 +26,11 @@ class Shaky(Ridge):
 sweep = Sweep({"sine": sine}, {"shaky": GridCV(Shaky(), {"alpha": [1, 2, 10, 20]})}, replications=2, folds=3)
 """
 
+UNCLOSED = """
+log = open(f"{__name__}.log", "w")
+log.write("never flushed")
+"""
+
 
 @dataclass
 class Ended:
@@ -53,7 +58,7 @@ def sweeps(tmp_path, monkeypatch, capsys):
 
 def test_the_example_runs_under_python_and_sweeps_run_continues_it(tmp_path):
     text = (ROOT / "examples" / "sine.py").read_text()
-    (tmp_path / "sine.py").write_text(text.replace("replications=100", "replications=2"))
+    (tmp_path / "sine.py").write_text(text.replace("replications=100", "replications=2") + UNCLOSED)
     first = subprocess.run(
         [sys.executable, "sine.py"], cwd=tmp_path, capture_output=True, text=True, timeout=600
     )
@@ -63,6 +68,7 @@ def test_the_example_runs_under_python_and_sweeps_run_continues_it(tmp_path):
     assert second.returncode == 0, second.stderr
     assert "paired difference" in second.stdout
     assert "Computing" not in second.stdout
+    assert (tmp_path / "__sweep__.log").read_text() == "never flushed"
     manifest = Store(tmp_path / "results" / "sine").manifest
     each = 120 + 720 + 1980
     assert [(entry["executor"], entry["cells"]) for entry in manifest["runs"]] == [
