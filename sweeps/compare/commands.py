@@ -63,7 +63,7 @@ def compare(
         for line in lines if say else ():
             say(line)
 
-    tell(read := wording.reading(problem, list(sweep.methods)))
+    tell(read := wording.reading(problem, list(sweep.methods), contest.seconds(problem, sweep)))
     if stale:
         with claim(folder):
             tell(output.archive(folder, output.OUTPUTS))

@@ -42,6 +42,14 @@ def make_sweep(problem: Problem, models: dict[str, Any], seed: int) -> Sweep:
     )
 
 
+def seconds(problem: Problem, sweep: Sweep) -> float:
+    """The sweep's rough time on one core."""
+    trained = problem.n_labelled - problem.n_labelled // problem.outer_folds
+    searches = (as_search(method, sweep.folds, sweep.seed) for method in sweep.methods.values())
+    loads = (search.workload(trained, problem.n_unlabelled, problem.X.shape[1]) for search in searches)
+    return problem.outer_folds * sum(load.seconds for load in loads)
+
+
 def held_out(problem: Problem, sweep: Sweep, results: Results) -> tuple[HeldOut, dict[str, str]]:
     """Every model's prediction of each labelled row, and the error of each model that failed in a fold."""
     y, groups = problem.training.y, problem.training.groups

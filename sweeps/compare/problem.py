@@ -78,9 +78,11 @@ def pose(table: Table, request: Request) -> Problem:
     problem = Problem(table, roles, X, training, used, spare, grouping, preparation)
     if problem.n_groups < LEAST_GROUPS:
         what = f"values of {grouping!r}" if grouping else "different rows"
+        is_guess = grouping not in (None, roles.group) and request.id is None
+        cure = f" If {grouping!r} does not name samples, pass it to --text or --drop." * is_guess
         raise SweepError(
             f"Only {problem.n_groups} {what} have a value of {roles.target!r}. Comparing models takes at "
-            f"least {LEAST_GROUPS}, and 20 or more to tell much."
+            f"least {LEAST_GROUPS}, and 20 or more to tell much.{cure}"
         )
     return problem
 

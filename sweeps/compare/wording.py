@@ -13,6 +13,7 @@ from sweeps.compare.models import BASELINE, TWINS
 from sweeps.compare.problem import Problem
 from sweeps.compare.verdict import Gain, HeldOut, Verdict
 from sweeps.readers.table import some
+from sweeps.run.progress import duration
 from sweeps.summary.printing.digits import count, fixed, significant
 from sweeps.summary.printing.layout import Entry, Layout, Row, number, one_line
 from sweeps.summary.printing.table import Table
@@ -28,7 +29,7 @@ def wrapped(text: str, label: str = "") -> str:
     )
 
 
-def reading(problem: Problem, models: Sequence[str]) -> list[str]:
+def reading(problem: Problem, models: Sequence[str], seconds: float) -> list[str]:
     """Lines that let the user check what was understood, before anything is fitted."""
     roles, table, preparation = problem.roles, problem.table, problem.preparation
     labelled = int(np.isfinite(roles.y).sum())
@@ -64,6 +65,10 @@ def reading(problem: Problem, models: Sequence[str]) -> list[str]:
             f"{', '.join(preparation.steps)} on a spectrum of {len(preparation.spectrum)} columns{others}"
         )
     lines += [("Scaling", scaling), ("Models", ", ".join(models))]
+    if seconds > 60:
+        lines.append(
+            ("Time", f"roughly {duration(seconds)} on one core; --models or --labelled can cut that")
+        )
     return [wrapped(text, f"{label:<10}") for label, text in lines]
 
 

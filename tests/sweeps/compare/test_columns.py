@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -79,6 +81,11 @@ def test_columns_left_out_have_their_reasons(table):
     }
 
 
+def test_rows_that_are_yet_to_be_measured_cost_no_column(table):
+    later = np.where(np.arange(N) < 30, 1, np.nan)
+    assert used(table(a=A * later, b=B * later, assay=A * B + 0 * Y, id=np.arange(N))) == ["a", "b"]
+
+
 def test_a_stray_word_is_placed_and_makes_no_categories(table):
     with pytest.raises(SweepError, match="line 9, column 'b': 'error' is not a number"):
         used(table(b=[*B[:7], "error", *B[8:]]))
@@ -106,11 +113,11 @@ def test_a_useless_target_is_refused(table, fat, message):
         used(table(fat=fat))
 
 
-@pytest.mark.parametrize("mark", [-200, -999.9, 9999])
+@pytest.mark.parametrize("mark", [-200, -999.9, 9999, -3.4028235e38])
 def test_a_loggers_mark_for_a_gap_is_not_taken_for_a_value(table, mark):
-    with pytest.raises(SweepError, match=f"line 27, column 'fat': {mark} looks like a mark for a gap"):
+    with pytest.raises(SweepError, match=r"line 27, column 'fat': .* looks like a mark for a gap"):
         used(table(fat=np.nan_to_num(Y, nan=mark)))
-    with pytest.raises(SweepError, match=f"column 'b'.*--missing {mark}"):
+    with pytest.raises(SweepError, match=re.escape(f"--missing {mark} if it is one, or else --keep 'b'")):
         used(table(b=[mark, *B[1:]]))
     assert used(table(b=[mark, *B[1:]]), keep=["b"]) == ["a", "b"]
 

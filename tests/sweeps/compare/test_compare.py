@@ -117,6 +117,8 @@ def test_too_few_labels_get_no_bounds_or_no_run(compared, lab):
     assert any("bounds are blank" in finding for finding in found.findings)
     with pytest.raises(SweepError, match="Only 5 different rows have a value of 'fat'"):
         compared(lab[:10], "b")
+    with pytest.raises(SweepError, match=r"Only 3 values of 'Lab ID'.*--text or --drop"):
+        compared(lab.drop(columns="sample").rename(columns={"site": "Lab ID"}), "b")
 
 
 def test_running_again_computes_and_moves_nothing(compared, lab, tmp_path):

@@ -109,6 +109,11 @@ def test_a_header_of_numbers_is_a_header_and_a_rising_row_is_not(read, names):
     np.testing.assert_array_equal(read(spectra.to_csv(index=False, header=False)), spectra)
 
 
+def test_a_stray_word_in_read_table_names_both_cures(read):
+    with pytest.raises(SweepError, match=r"--missing 'x' .* --text 'a'"):
+        read("a,b\n1,2\nx,3\n4,5\n")
+
+
 def test_a_first_row_with_few_values_is_kept(read):
     assert read("id,a,b,y\nS1,,,\nS2,1,2,3\nS3,2,1,\nS4,,,\n")["id"].tolist() == ["S1", "S2", "S3", "S4"]
 
