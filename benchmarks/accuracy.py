@@ -22,7 +22,7 @@ from ssrmodels import SVR, GridAverageCV, GridCV, LapRLS, LapSVR
 from sweeps.datasets import UCI_SETS, splits, synthetic, uci
 from sweeps.spec.data import DataSet
 
-SEED = 2027
+SEED = 31415
 
 
 def run(seed: int = SEED) -> Iterator[Figure]:

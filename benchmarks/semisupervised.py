@@ -1,12 +1,15 @@
 """Semi-supervised grids
 
-Each model's default grid is cross-validated over 10 folds, on a spiral with 20 labelled and 500 unlabelled rows,
-by `GridCV.fit` on one thread. The plain loop makes a fresh fit of the same estimator for each fold and cell, and
-predicts the held-out rows. So that it finishes, it is timed on one fold and multiplied by the number of folds, which
-are all the same size. `S3LSSVR` and `S3KRR` have a 3-nearest-neighbour pilot here: with their default pilot, which
-the plain loop would tune again for every cell, the ratio is larger.
+Each model's default grid is cross-validated over 10 folds, with 20 labelled and 500 unlabelled rows, by `GridCV.fit`
+on one thread. The plain loop makes a fresh fit of the same estimator for each fold and cell, and predicts the
+held-out rows. So that it finishes, it is timed on one fold and multiplied by the number of folds, which are all the
+same size. `S3LSSVR` and `S3KRR` have a 3-nearest-neighbour pilot here: with their default pilot, which the plain
+loop would tune again for every cell, the ratio is larger.
 
-`COREG`'s single fit, with its defaults on the same rows, is timed against a version that refits scikit-learn's
+The rows lie along a spiral, or fill Friedman's five-dimensional cube. The cube is `SSKR`'s worst case: under a narrow
+kernel each row hangs on one label, so the folds' systems differ too much to share a factorisation.
+
+`COREG`'s single fit, with its defaults on the spiral, is timed against a version that refits scikit-learn's
 `KNeighborsRegressor` for each candidate. Both stop after 5 rounds, and must predict the same values.
 """
 
@@ -26,17 +29,21 @@ from tests.ssrmodels.models.semi_supervised_references import naive_coreg
 
 
 def run() -> Iterator[Figure]:
-    sample = synthetic("spiral", rows=520, labels=20).draw(np.random.default_rng, 0)
-    X, y = np.asarray(sample.X), np.asarray(sample.y)
-    X = (X - X.mean(axis=0)) / X.std(axis=0)
     pilot = KNeighborsRegressor(3)
     with threadpool_limits(1):
         for model in (LapRLS(), LapSVR(), S3LSSVR(pilot=pilot), S3KRR(pilot=pilot), SSKR(), COREG()):
-            yield _grid(model, X, y)
-        yield _coreg(X, y)
+            yield from (_grid(model, function) for function in ("spiral", "friedman"))
+        yield _coreg(*_rows("spiral"))
 
 
-def _grid(model: Model, X: np.ndarray, y: np.ndarray) -> Figure:
+def _rows(function: str) -> tuple[np.ndarray, np.ndarray]:
+    sample = synthetic(function, rows=520, labels=20).draw(np.random.default_rng, 0)
+    X = np.asarray(sample.X)
+    return (X - X.mean(axis=0)) / X.std(axis=0), np.asarray(sample.y)
+
+
+def _grid(model: Model, function: str) -> Figure:
+    X, y = _rows(function)
     search = GridCV(model, scale=False).fit(X, y)
     cells = ParameterGrid({axis.name: axis.values for axis in search.axes()})
     held = search.folds_ == 0
@@ -50,7 +57,9 @@ def _grid(model: Model, X: np.ndarray, y: np.ndarray) -> Figure:
 
     ours, plain = seconds(lambda: search.fit(X, y), patience=1), search.cv * seconds(one_fold, patience=1)
     detail = f"{len(cells)} cells: {ours * 1e3:.0f} ms against {plain:.2f} s for the plain loop"
-    return Figure(f"{type(model).__name__}, default grid", plain / ours, at_least=10, detail=detail)
+    return Figure(
+        f"{type(model).__name__}, default grid, {function}", plain / ours, at_least=10, detail=detail
+    )
 
 
 def _coreg(X: np.ndarray, y: np.ndarray) -> Figure:

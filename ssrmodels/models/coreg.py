@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from sklearn.utils import check_random_state
 
 from ssrmodels import limits
@@ -64,22 +65,30 @@ class COREG(Model):
         unit = float(np.ptp(X, axis=0).max()) or 1.0
         distances = splits.shared(("powers", self.random_state, len(rows)), lambda: _distances(X, X, unit))
 
-        held_out = np.empty((cells, len(splits.labelled)))
-        for split, (y, weight) in enumerate(zip(splits.y, splits.weight, strict=True)):
-            train = np.flatnonzero(weight[splits.labelled])
-            k = min(self.n_neighbors, len(train))
-            members, labels = np.zeros((2, len(rows)), dtype=np.intp), np.tile(y[rows], (2, 1))
+        held_out, pool = np.empty((cells, len(splits.labelled))), np.arange(len(splits.labelled), len(rows))
+        for split, (y, weight) in enumerate(zip(splits.y[:, rows], splits.weight[:, rows], strict=True)):
+            (train,), (held,) = weight.nonzero(), (splits.fold == split).nonzero()
+            k, known = min(self.n_neighbors, len(train)), y[train]
+            members, labels = np.zeros((2, len(rows)), dtype=np.intp), np.array([y, y])
             members[:, : len(train)] = train
             counts = np.empty((len(stops), 2), dtype=np.intp)
-            pool = np.arange(len(splits.labelled), len(rows))
             near, reach = np.zeros((2, len(rows), k), dtype=np.intp), np.full((2, len(rows), k), np.inf)
-            least = _TIE * np.ptp(labels[0, train]) ** 2 / 1000
-            memory = near, reach, np.empty((2, len(rows))), np.empty((2, 2), dtype=np.intp)
+            least = _TIE * (known.max() - known.min()) ** 2 / 1000
+            memory = near, reach, np.full((2, 3, len(rows)), np.inf), np.empty((2, 2), dtype=np.intp)
             rounds = _co_train(
-                distances, members, labels, len(train), pool, self.pool_size, stops, least, counts, *memory
+                distances,
+                members,
+                labels,
+                len(train),
+                pool.copy(),
+                self.pool_size,
+                stops,
+                least,
+                counts,
+                *memory,
             )
             learners = _Learners(X, unit, k, members, labels, counts, cell_stop)
-            if len(held := np.flatnonzero(splits.fold == split)):
+            if len(held):
                 held_out[:, held] = learners.at(distances.take(held, axis=1))
         return Fits(held_out, learners, attributes={"n_iter_": rounds})
 
@@ -142,33 +151,43 @@ def _offer(near: Integers, reach: Floats, row: int, distance: float) -> None:
 def _mean(labels: Floats, near: Integers) -> float:
     total = 0.0
     for i in range(len(near)):
-        total += labels[near[i]]
+        total += labels[np.uintp(near[i])]
     return total / len(near)
 
 
 @inner
-def _teach(
-    distances: Floats, labels: Floats, near: Integers, reach: Floats, fitted: Floats, row: int
-) -> None:
-    """Give one learner a labelled row, and bring every row's neighbours and prediction up to date."""
-    for i in range(len(distances)):
-        if distances[row, i] < reach[i, reach.shape[1] - 1] * (1 - _TIE):
-            _offer(near[i], reach[i], row, distances[row, i])
-            fitted[i] = _mean(labels, near[i])
+def _teach(distances: Floats, labels: Floats, near: Integers, reach: Floats, state: Floats, row: int) -> None:
+    """Give one learner a labelled row, and bring every row's neighbours and `state` up to date.
+
+    That is its prediction, the distance that would displace its last neighbour, and that neighbour's label.
+    """
+    own, fitted, furthest, last = distances[row], state[0], state[1], state[2]
+    for start in range(0, len(own), 64):
+        # A mask spares a mispredicted branch at each row that gains a neighbour.
+        some, limits, mask = own[start : start + 64], furthest[start : start + 64], np.uint64(0)
+        for n in range(len(some)):
+            mask |= np.uint64(some[n] < limits[n]) << np.uint64(n)
+        while mask:
+            i = np.uintp(start + trailing_zeros(mask))
+            mask &= mask - np.uint64(1)
+            _offer(near[i], reach[i], row, own[i])
+            fitted[i], furthest[i] = _mean(labels, near[i]), reach[i, -1] * (1 - _TIE)
+            last[i] = labels[near[i, -1]]
 
 
 @inner
-def _best(labels: Floats, near: Integers, reach: Floats, fitted: Floats, pool: Integers, least: float) -> int:
+def _best(labels: Floats, near: Integers, reach: Floats, state: Floats, pool: Integers, least: float) -> int:
     """The position in the pool of the row that most lowers its neighbours' squared error, or -1."""
     k, best, most = near.shape[1], -1, 0.0
+    fitted, furthest, last, share = state[0], state[1], state[2], 1 / k
     for position in range(len(pool)):
-        row, gain = pool[position], 0.0
+        row, gain = np.uintp(pool[position]), 0.0
         for n in range(k):
-            i = near[row, n]
+            i = np.uintp(near[row, n])
             # The row changes a neighbour's prediction only by displacing that one's own last neighbour.
-            if reach[row, n] < reach[i, k - 1] * (1 - _TIE):
-                change = (fitted[row] - labels[near[i, k - 1]]) / k
-                gain += change * (2 * (labels[i] - fitted[i]) - change)
+            displaces = reach[row, n] < furthest[i]
+            change = displaces * (fitted[row] - last[i]) * share
+            gain += change * (2 * (labels[i] - fitted[i]) - change)
         if gain > most + least:
             best, most = position, gain
     return best
@@ -187,7 +206,7 @@ def _co_train(
     counts: Integers,
     near: Integers,
     reach: Floats,
-    fitted: Floats,
+    state: Floats,
     tally: Integers,
 ) -> int:
     """Extend `members` and `labels`, note their `counts` after each of `stops` rounds, and return the rounds run."""
@@ -195,16 +214,16 @@ def _co_train(
     for j in range(2):
         size[j] = known
         for n in range(known if len(queue) and stops[-1] else 0):
-            _teach(distances[j], labels[j], near[j], reach[j], fitted[j], members[j, n])
+            _teach(distances[j], labels[j], near[j], reach[j], state[j], members[j, n])
     rounds, taken, going = 0, 0, True
     for stop in range(len(stops)):
         while going and rounds < stops[stop]:
             end = min(taken + pool_size, len(queue))
             for j in range(2):
-                best = _best(labels[j], near[j], reach[j], fitted[j], queue[taken:end], least)
+                best = _best(labels[j], near[j], reach[j], state[j], queue[taken:end], least)
                 gift[1 - j] = -1 if best < 0 else queue[taken + best]
                 if best >= 0:
-                    labels[1 - j, gift[1 - j]] = fitted[j, gift[1 - j]]
+                    labels[1 - j, gift[1 - j]] = state[j, 0, gift[1 - j]]
                     for position in range(taken + best, taken, -1):
                         queue[position] = queue[position - 1]
                     taken += 1
@@ -213,7 +232,7 @@ def _co_train(
                 if gift[j] >= 0:
                     members[j, size[j]] = gift[j]
                     size[j] += 1
-                    _teach(distances[j], labels[j], near[j], reach[j], fitted[j], gift[j])
+                    _teach(distances[j], labels[j], near[j], reach[j], state[j], gift[j])
         counts[stop, 0], counts[stop, 1] = size[0], size[1]
     return rounds
 

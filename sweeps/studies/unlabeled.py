@@ -58,7 +58,7 @@ sweep = Sweep(
         "SSKR": "Nadaraya-Watson",
         "COREG": "kNN",
     },
-    replications=40,
-    folds=10,
+    replications=50,
+    folds=5,
     seed=0,
 )
