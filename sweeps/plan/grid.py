@@ -8,6 +8,7 @@ from math import isfinite, prod
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from sweeps.errors import SweepError
@@ -45,9 +46,7 @@ class Grid:
 
     def cells(self, points: np.ndarray) -> np.ndarray:
         """The inverse of `points`, with -1 for a point that is not in this grid."""
-        ordered, order = self._index
-        found = np.minimum(np.searchsorted(ordered, points), self.size - 1)
-        return np.where(ordered[found] == points, order[found], -1)
+        return self._index.get_indexer(points)
 
     def paths(self) -> np.ndarray:
         """All the cells, in rows that each share their work."""
@@ -64,10 +63,8 @@ class Grid:
         return [np.array(of_axis, dtype=np.uint64) for of_axis in hashes]
 
     @cached_property
-    def _index(self) -> tuple[np.ndarray, np.ndarray]:
-        points = self.points(np.arange(self.size))
-        order = np.argsort(points)
-        return points[order], order
+    def _index(self) -> pd.Index:
+        return pd.Index(self.points(np.arange(self.size)))
 
 
 def _hash(axis: "Axis", value: Any) -> int:

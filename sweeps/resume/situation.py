@@ -46,7 +46,7 @@ def existing_store(folder: Folder) -> Store | None:
     if folder.exists(MANIFEST) or unfinished_steps(folder):
         return Store(folder)
     for table in (*BATCH_TABLES, "selected"):
-        if folder.sizes(table):
+        if folder.names(table):
             raise SweepError(
                 f"{folder.location} has files in {table}/, but no {MANIFEST} to say what they are. "
                 "Restore it, or run into another folder."

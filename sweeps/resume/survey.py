@@ -82,19 +82,17 @@ class _BrokenBatchError(Exception):
 
 
 def _read_keys(store: Store, names: Mapping[str, str], number: int) -> pa.Table:
-    for table in reversed(BATCH_TABLES):
+    for table in reversed(BATCH_TABLES):  # The cells come last.
         name = file_name(table, number)
         if name not in names:
             raise _BrokenBatchError(name)
         try:
             with store.open(names[name], dictionaries=["dataset", "method"]) as file:
                 # Reading every column tests every checksum.
-                file.scan_contents()
-                if table == "cells":
-                    keys = file.read([*KEYS, "cv_mse", "finalist", "active"])
+                rows = file.read()
         except DamagedFileError:
             raise _BrokenBatchError(name) from None
-    return keys
+    return rows.select([*KEYS, "cv_mse", "finalist", "active"])
 
 
 def _tally(

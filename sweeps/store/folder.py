@@ -53,10 +53,10 @@ class Folder:
     def exists(self, name: str) -> bool:
         return self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound
 
-    def sizes(self, directory: str) -> dict[str, int]:
-        """The bytes of each file in a directory, in order of name."""
+    def names(self, directory: str) -> list[str]:
+        """The files in a directory, in order."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path(directory), allow_not_found=True))
-        return dict(sorted((f"{directory}/{file.base_name}", file.size) for file in found if file.is_file))
+        return sorted(f"{directory}/{file.base_name}" for file in found if file.is_file)
 
     def read(self, name: str) -> bytes | None:
         try:

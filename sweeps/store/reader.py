@@ -53,7 +53,7 @@ class Store:
         The two differ only if a change was left half made, which is then read as if it were finished.
         """
         steps = unfinished_steps(self.folder)
-        found = {name: name for name in self.folder.sizes(table)}
+        found = {name: name for name in self.folder.names(table)}
         for source, target in steps:
             found.pop(source, None)
             if target and target.startswith(f"{table}/"):

@@ -104,7 +104,7 @@ def unfinished_steps(folder: Folder) -> list[Step]:
 def recover(folder: Folder) -> None:
     """Finish the change in the journal, and discard whatever was staged for one that never got there."""
     _apply(folder, _remaining(folder))
-    for name in folder.sizes(_STAGING):
+    for name in folder.names(_STAGING):
         folder.delete(name)
 
 

@@ -23,8 +23,8 @@ BATCH_TABLES: tuple[Table, ...] = ("cells", "predictions", "timings")
 PLACEHOLDER = 0
 
 _MANY_FILES = 20
-_MERGED_CELLS = 400_000
-_MERGED_BYTES = 32 << 20
+# A merged batch is read whole. Its size on disk is no guide, as the NaNs of unlabelled rows take no room there.
+_MERGED_VALUES = 12_000_000
 
 
 @dataclass(frozen=True)
@@ -138,15 +138,10 @@ class Writer:
 
 def _small_batches(store: Store) -> list[list[int]]:
     """Groups of batches to merge, if that would save many files."""
-    sizes = store.folder.sizes("predictions")
     groups: list[list[int]] = []
     full = 1.0
     for number in batch_numbers(store):
-        with store.open(file_name("cells", number)) as file:
-            share = max(
-                file.metadata.num_rows / _MERGED_CELLS,
-                sizes[file_name("predictions", number)] / _MERGED_BYTES,
-            )
+        share = sum(_values(store, file_name(table, number)) for table in BATCH_TABLES) / _MERGED_VALUES
         if share < 0.25:
             if full + share >= 1:
                 groups.append([])
@@ -155,3 +150,9 @@ def _small_batches(store: Store) -> list[list[int]]:
             full += share
     saved = sum(len(group) - 1 for group in groups)
     return [group for group in groups if len(group) > 1] if saved >= _MANY_FILES else []
+
+
+def _values(store: Store, name: str) -> int:
+    with store.open(name) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        return sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
