@@ -29,7 +29,7 @@ options=(
 trap 'kill $(jobs -p) 2>/dev/null; wait; rm -rf "$scratch"' EXIT
 
 ray start --head --node-ip-address="$head_ip" --port="${address#*:}" --temp-dir="$scratch" \
-  --include-dashboard=false --ray-client-server-port=0 "${options[@]}" >/dev/null &
+  --include-dashboard=false --ray-client-server-port=$((10000 + SLURM_JOB_ID % 10000)) "${options[@]}" >/dev/null &
 until [ -S "$scratch/session_latest/sockets/raylet" ]; do
   kill -0 $! # Ends the job if the head has failed.
   sleep 1

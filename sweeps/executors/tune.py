@@ -49,6 +49,8 @@ def run_on_tune(work: Work[Any, Any], backlog: Backlog, place: session.Session, 
         stack.enter_context(session.hooks_restored())
         # These would copy the driver's AWS keys to the workers through a runtime environment.
         stack.enter_context(patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
+        # Ray would print each lost worker on standard output, among the results.
+        stack.enter_context(patch("ray._private.worker.listen_error_messages", lambda *_: None))
         if place.address is None:
             workers = min(workers or 1, len(backlog.waiting))
             shipment = pack(work, None)

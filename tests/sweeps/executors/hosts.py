@@ -16,7 +16,7 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[3]
 ADDRESSES = {"laptop": "10.213.0.1", "head": "10.213.0.2", "worker": "10.213.0.3"}
-HOME = "/mnt/home"
+HOME, MARKS = "/run/host/home", "/run/host/marks"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Ray finds a machine's address by routing towards a public DNS server. Here it is told the address.
@@ -42,13 +42,14 @@ BOOT = """
 set -e
 hostname {name}
 ip link set lo up
-mount --bind {disk} /mnt
-mount --rbind /tmp /media
-for folder in /tmp /dev/shm /run; do mount -t tmpfs tmpfs $folder; done
-for folder in {kept}; do mkdir -p "$folder"; mount --bind "/media/${{folder#/tmp/}}" "$folder"; done
-umount --lazy /media
-for file in passwd hosts nsswitch.conf; do mount --bind /mnt/etc/$file /etc/$file; done
-mkdir /run/sshd
+mount -t tmpfs tmpfs /run
+mkdir /run/host /run/tmp /run/sshd
+mount --bind {disk} /run/host
+mount --bind /tmp /run/tmp
+for folder in /tmp /dev/shm; do mount -t tmpfs tmpfs $folder; done
+for folder in {kept}; do mkdir -p "$folder"; mount --bind "/run$folder" "$folder"; done
+umount /run/tmp
+for file in passwd hosts nsswitch.conf; do mount --bind /run/host/etc/$file /etc/$file; done
 echo up
 read -r _
 """
@@ -69,7 +70,7 @@ class Host:
         self.environment = {
             "HOME": HOME,
             "PATH": f"{python}:{SYSTEM_PATH}",
-            "PYTHONPATH": "/mnt/site",
+            "PYTHONPATH": "/run/host/site",
             "LANG": "C.UTF-8",
             "RAY_USAGE_STATS_ENABLED": "0",
             **environment,
@@ -92,13 +93,18 @@ class Host:
         boot = BOOT.format(name=name, disk=shlex.quote(str(disk)), kept=shlex.join(kept))
         namespaces = ["--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
         self._unshare = subprocess.Popen(
-            ["unshare", *namespaces, "bash", "-c", boot],
+            ["unshare", *namespaces, "--propagation=private", "bash", "-c", boot],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=self.environment,
         )
         assert self._unshare.stdout.readline() == b"up\n"
-        self.pid = psutil.Process(self._unshare.pid).children()[0].pid
+
+    @property
+    def pid(self):
+        """Looked up each time: a number kept from a machine that is off might be a stranger's."""
+        assert self._unshare.poll() is None, f"{self.name} is off"
+        return psutil.Process(self._unshare.pid).children()[0].pid
 
     def start(self, command, **options):
         enter = ["nsenter", f"--target={self.pid}", "--net", "--mount", "--uts", "--pid"]
@@ -127,8 +133,8 @@ class Host:
     def serve_ssh(self, key):
         shutil.copy(key, self.disk / "host_key")
         shutil.copy(f"{key}.pub", self.disk / "authorized_keys")
-        options = "-o AuthorizedKeysFile=/mnt/authorized_keys -o StrictModes=no -o UseDNS=no"
-        self.run(f"$(command -v sshd) -f /dev/null -h /mnt/host_key {options}")
+        options = "-o AuthorizedKeysFile=/run/host/authorized_keys -o StrictModes=no -o UseDNS=no"
+        self.run(f"$(command -v sshd) -f /dev/null -h /run/host/host_key {options}")
 
     def attempts_to_leave(self):
         """How often anything here has looked for a route to an address beyond the bridge."""

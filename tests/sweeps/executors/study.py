@@ -3,10 +3,16 @@
 Marks in a folder outside the study steer its estimator. They change when it works, and never its results.
 """
 
+import sys
+import time
+from contextlib import contextmanager
+
 import pandas as pd
 
+COMMAND = [sys.executable, "-m", "sweeps.cli", "run", "sine.py"]
+
 SCRIPT = """
-import os, socket, time
+import os, time
 from pathlib import Path
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -53,7 +59,7 @@ sweep = Sweep(
         "twin": GridCV(NuTWSVR(), {{"C1": [0.1, 1.0], "nu": [0.2, 0.5]}}),
         "shrunk": GridCV(Shrunk(), {{"factor": [0.9, 1.0]}}),
     }},
-    replications={replications}, folds=3,
+    replications=12, folds=3,
 )
 
 if __name__ == "__main__":
@@ -61,9 +67,9 @@ if __name__ == "__main__":
 """
 
 
-def write_study(parent, marks, replications):
+def write_study(parent, marks):
     files = {
-        "study/sine.py": SCRIPT.format(marks=str(marks), replications=replications),
+        "study/sine.py": SCRIPT.format(marks=str(marks)),
         "study/curves.py": "import numpy as np\n\ndef wave(x):\n    return np.sin(np.pi * x)\n",
         "study/offset.txt": "1.0",
         "data/noise.txt": "0.3",
@@ -72,6 +78,16 @@ def write_study(parent, marks, replications):
         (parent / name).parent.mkdir(parents=True, exist_ok=True)
         (parent / name).write_text(text)
     return parent / "study"
+
+
+@contextmanager
+def held(node):
+    """Meanwhile, one of the study's methods waits on this node. Yields whether any has begun to."""
+    marks = node.disk / "marks"
+    marks.mkdir()
+    (marks / "hold").touch()
+    yield (marks / "held").exists
+    marks.rename(node.disk / f"marks-{time.monotonic_ns()}")
 
 
 def assert_equal_results(folder, expected):
@@ -90,4 +106,4 @@ def assert_equal_results(folder, expected):
 
 
 def hosts_that_worked(folder):
-    return set(pd.read_parquet(folder / "timings").host)
+    return {host for file in folder.glob("timings/[0-9]*.parquet") for host in pd.read_parquet(file).host}

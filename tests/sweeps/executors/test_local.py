@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,25 +21,14 @@ from sweeps import Sample, Sweep
 from sweeps.errors import SweepError
 from sweeps.executors import allotment, capacity, execute
 from tests.sweeps.executors import hosts, toys
-from tests.sweeps.executors.study import assert_equal_results, write_study
+from tests.sweeps.executors.study import COMMAND, assert_equal_results, write_study
 from tests.sweeps.executors.toys import Span, Toy, failures, outcomes, spans, wait_until
-
-REPLICATIONS = 24
-COMMAND = [sys.executable, "-m", "sweeps.cli", "run", "sine.py"]
-
-
-@pytest.fixture(scope="module")
-def expected(tmp_path_factory):
-    root = tmp_path_factory.mktemp("serial")
-    study = write_study(root, root / "marks", REPLICATIONS)
-    subprocess.run([*COMMAND, "--executor", "serial"], cwd=study, check=True, capture_output=True)
-    return study / "results/sine"
 
 
 @pytest.fixture
 def study(tmp_path):
     (tmp_path / "marks").mkdir()
-    study = write_study(tmp_path, tmp_path / "marks", REPLICATIONS)
+    study = write_study(tmp_path, tmp_path / "marks")
     yield study
     for process in working_in(study):
         process.kill()
@@ -86,7 +76,7 @@ def start_and_hold(study):
     return driver
 
 
-def test_a_script_gives_the_serial_results_and_leaves_nothing(study, expected, tmp_path):
+def test_a_script_gives_the_serial_results_and_leaves_nothing(study, serial_results, tmp_path):
     (home := tmp_path / "home").mkdir()
     environment = os.environ | {"HOME": str(home)}
     run = subprocess.run(
@@ -96,7 +86,7 @@ def test_a_script_gives_the_serial_results_and_leaves_nothing(study, expected, t
     assert "ray" not in run.stderr.replace(str(tmp_path), "").lower()
     assert not working_in(study)
     assert not list(home.iterdir())
-    assert_equal_results(study / "results/sine", expected)
+    assert_equal_results(study / "results/sine", serial_results)
 
 
 def test_only_loopback_is_used_and_another_ray_is_left_alone(study, tmp_path):
@@ -126,7 +116,7 @@ def test_only_loopback_is_used_and_another_ray_is_left_alone(study, tmp_path):
     assert "htons(53)" not in calls
 
 
-def test_ctrl_c_leaves_nothing_and_the_run_resumes(study, expected):
+def test_ctrl_c_leaves_nothing_and_the_run_resumes(study, serial_results):
     with start_and_hold(study) as driver:
         scratch = scratch_of(driver)
         os.killpg(driver.pid, signal.SIGINT)
@@ -134,10 +124,14 @@ def test_ctrl_c_leaves_nothing_and_the_run_resumes(study, expected):
         assert not working_in(study)
         assert "Traceback" not in driver.stderr.read()
     assert not scratch.exists()
-    assert 0 < len(pd.read_parquet(study / "results/sine/cells")) < len(pd.read_parquet(expected / "cells"))
+    assert (
+        0
+        < len(pd.read_parquet(study / "results/sine/cells"))
+        < len(pd.read_parquet(serial_results / "cells"))
+    )
     (study.parent / "marks/hold").unlink()
     subprocess.run(COMMAND, cwd=study, check=True, capture_output=True)
-    assert_equal_results(study / "results/sine", expected)
+    assert_equal_results(study / "results/sine", serial_results)
 
 
 def test_ctrl_c_while_ray_starts_leaves_nothing(study):
@@ -157,7 +151,7 @@ def test_killing_the_driver_leaves_nothing(study):
     assert not scratch.exists()
 
 
-def test_killed_workers_lose_nothing(study, expected):
+def test_killed_workers_lose_nothing(study, serial_results):
     with start_and_hold(study) as driver:
         workers = [process for process in working_in(study) if process.name().startswith("ray::_Worker")]
         assert workers
@@ -166,7 +160,7 @@ def test_killed_workers_lose_nothing(study, expected):
                 worker.kill()
         (study.parent / "marks/hold").unlink()
         assert driver.wait(180) == 0, driver.stderr.read()
-    assert_equal_results(study / "results/sine", expected)
+    assert_equal_results(study / "results/sine", serial_results)
 
 
 class Fragile(SVR):
@@ -226,7 +220,7 @@ def test_trials_share_their_data_and_keep_to_their_threads_and_memory(monkeypatc
     large = [*spans(3, memory=2 * 2**30), Span(range(3, 4), memory=2**40)]
     found = outcomes(compute, large)
     turns = sorted(found.values(), key=lambda turn: turn[0])
-    assert all(earlier[1] <= later[0] for earlier, later in zip(turns, turns[1:], strict=False))
+    assert all(earlier[1] <= later[0] for earlier, later in pairwise(turns))
     assert all(turn[2:] == ({1}, False) for turn in turns)
     assert dict(os.environ) == environment
 

@@ -1,0 +1,113 @@
+"""The shipped cluster.yaml, brought up by the real `ray up` on test machines that share no disk.
+
+The nodes have no network but each other, so they install from the folder of wheels that SWEEPS_WHEELS names.
+"""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.sweeps.executors import hosts
+from tests.sweeps.executors.hosts import ADDRESSES, CHECKOUT
+from tests.sweeps.executors.study import assert_equal_results, held, hosts_that_worked, write_study
+from tests.sweeps.executors.toys import wait_until
+
+KEY = ".ssh/ssr-sweeps"
+
+
+def check_out(laptop):
+    """The project, with only the addresses and the login changed in its cluster.yaml."""
+    project = laptop.home / "ssr-sweeps"
+    for name in ("sweeps", "ssrmodels", "examples"):
+        shutil.copytree(CHECKOUT / name, project / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(CHECKOUT / name, project)
+    text = (CHECKOUT / "cluster.yaml").read_text()
+    for key, value in {
+        "head_ip": ADDRESSES["head"],
+        "worker_ips": f"[{ADDRESSES['worker']}]",
+        "ssh_user": "root",
+    }.items():
+        text = re.sub(rf"(?m)^(  {key}:).*", rf"\1 {value}", text)
+    (project / "cluster.yaml").write_text(text)
+
+
+def ray(laptop, verb, arguments="", **options):
+    return laptop.run(f"cd ssr-sweeps && ray {verb} cluster.yaml {arguments}", **options)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The laptop, head and worker, after `ray up`. The worker does not answer ssh yet."""
+    hosts.needs("sshd", "ssh", "ssh-keygen", "rsync", "ss", "ps")
+    if not (wheels := os.environ.get("SWEEPS_WHEELS")):
+        pytest.skip("needs SWEEPS_WHEELS, a folder with wheels of the dependencies, uv and hatchling")
+    wheels = os.path.abspath(wheels)
+    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels, "UV_OFFLINE": "1", "UV_FIND_LINKS": wheels}
+    # Each node compiles the solvers, and that is quicker without optimisation.
+    settings = offline | {"NUMBA_OPT": "0"}
+    folder = tmp_path_factory.mktemp("hosts")
+    with hosts.network(folder, Path(sys.base_prefix, "bin"), [wheels], settings) as (laptop, *nodes):
+        laptop.run(f"mkdir .ssh && ssh-keygen -q -t ed25519 -N '' -f {KEY}")
+        nodes[0].serve_ssh(laptop.home / KEY)
+        check_out(laptop)
+        write_study(laptop.home / "work", hosts.MARKS)
+        ray(laptop, "up", "--yes")
+        ray(laptop, "rsync-up", "~/work/ work/")
+        yield laptop, *nodes
+    # Each node has installed a gigabyte.
+    for installed in (*folder.glob("*/home/.ssr-sweeps"), *folder.glob("*/home/.cache")):
+        shutil.rmtree(installed)
+
+
+def launch(laptop, name):
+    """Start a sweep that outlives the laptop's connection."""
+    run = f"sweeps run sine.py --address auto --out ~/{name} >~/{name}.log 2>&1; echo \\$? >~/{name}.status"
+    ray(laptop, "exec", shlex.quote(f'cd work/study && nohup setsid -f bash -c "{run}"'))
+
+
+def fetch(laptop, head, name):
+    status = head.home / f"{name}.status"
+    wait_until(lambda: status.exists() and status.read_text(), "the sweep to end", seconds=300)
+    assert status.read_text() == "0\n", (head.home / f"{name}.log").read_text()
+    ray(laptop, "rsync-down", f"{name}/ ~/{name}/")
+    return laptop.home / name
+
+
+def test_from_ray_up_to_ray_down(cluster, serial_results):
+    """One test, because each step needs the last, and the cluster is too costly to build twice."""
+    laptop, head, worker = cluster
+
+    # A worker that joins during a sweep gets work, with code and data that were never on its disk.
+    with held(head) as head_waits:
+        launch(laptop, "late")
+        wait_until(head_waits, "the sweep to begin on the head")
+        with held(worker) as worker_waits:
+            worker.serve_ssh(laptop.home / KEY)
+            wait_until(worker_waits, "the worker to join", seconds=600)
+        wait_until(lambda: "worker" in hosts_that_worked(head.home / "late"), "the worker's results")
+    results = fetch(laptop, head, "late")
+    assert hosts_that_worked(results) == {"head", "worker"}
+    assert_equal_results(results, serial_results)
+    assert "shrunk" in laptop.run("sweeps table late")
+
+    # The dashboard is on loopback, the token is demanded, and nothing has looked beyond the cluster.
+    assert re.findall(r"(\S+):8265\b", head.run("ss -ltn")) == ["127.0.0.1"]
+    stranger = "RAY_AUTH_TOKEN=wrong sweeps run sine.py --address auto"
+    assert "wants its token" in head.run(f". .bashrc; cd work/study; {stranger}", check=False)
+    assert [host.attempts_to_leave() for host in cluster] == [0, 0, 0]
+
+    # A node that is lost in mid-trial costs no cell, and doubles none.
+    with held(head), held(worker) as worker_waits:
+        launch(laptop, "lost")
+        wait_until(worker_waits, "a trial to begin on the worker")
+        worker.power_off()
+    assert_equal_results(fetch(laptop, head, "lost"), serial_results)
+
+    ray(laptop, "down", "--yes")
+    assert not {"raylet", "gcs_server"} & set(head.run("ps -eo comm").split())
