@@ -3,6 +3,9 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,12 @@ def seconds(work: Callable[[], object], patience: float = 0.5) -> float:
     """Least wall time of `work`, repeated until `patience` seconds have been spent."""
     times: list[float] = []
     while sum(times) < patience:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
+        times.append(once(work)[0])
     return min(times)
+
+
+def once(work: Callable[[], T]) -> tuple[float, T]:
+    """The wall time of one call, and what it returned."""
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result

@@ -120,7 +120,7 @@ class Model(Regressor):
             raise FitError(f"{type(self).__name__}: {fits.errors[0]}.")
         assert fits.functions is not None
         self._functions, self._bounds = fits.functions, fits.bounds
-        vars(self).update(fits.attributes)
+        self.__dict__.update(fits.attributes)
         if "support_" in fits.attributes:
             self.support_ = given[fits.attributes["support_"]]
         for name, values in (fits.learned | fits.widths).items():

@@ -168,7 +168,7 @@ def _teach(distances: Floats, labels: Floats, near: Integers, reach: Floats, sta
         for n in range(len(some)):
             mask |= np.uint64(some[n] < limits[n]) << np.uint64(n)
         while mask:
-            i = np.uintp(start + trailing_zeros(mask))
+            i = np.uintp(start + trailing_zeros(mask))  # type: ignore[call-arg]
             mask &= mask - np.uint64(1)
             _offer(near[i], reach[i], row, own[i])
             fitted[i], furthest[i] = _mean(labels, near[i]), reach[i, -1] * (1 - _TIE)

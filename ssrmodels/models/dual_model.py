@@ -74,7 +74,7 @@ class DualModel(KernelModel):
         if not splits.final:
             return Fits(held_out, None, kkt=kkt, errors=errors)
         fits = _final(solution, kernel, splits.X, dual)
-        starts = fits.functions.coef, np.stack([solution.intercept[-1], solution.tube[-1]], axis=1)
+        starts = solution.beta[-1].copy(), np.stack([solution.intercept[-1], solution.tube[-1]], axis=1)
         confirm = partial(self._confirm, splits, cells, *starts)
         return replace(fits, held_out=held_out, kkt=kkt, errors=errors, confirm=confirm)
 

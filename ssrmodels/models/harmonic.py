@@ -114,9 +114,8 @@ class _Systems:
         for _ in range(most_steps):
             unfinished = ~(np.abs(residual) <= self.allowed[active]).all(axis=1)
             if not unfinished.all():
-                active, residual, direction, image, previous = (
-                    array[unfinished] for array in (active, residual, direction, image, previous)
-                )
+                active, residual, previous = active[unfinished], residual[unfinished], previous[unfinished]
+                direction, image = direction[unfinished], image[unfinished]
             if not len(active):
                 break
             step, product = precondition(residual, active)

@@ -173,11 +173,14 @@ def _fit_sides(
     cells, rows = len(terms[0]), len(y)
     found = [
         _Fitted(
-            np.empty((cells, len(basis.V))), np.empty(cells), np.empty((cells, rows)), *np.empty((4, cells)),
-            np.empty(cells, dtype=bool), {},
+            coef=np.empty((cells, len(basis.V))),
+            alpha=np.empty((cells, rows)),
+            by_osqp=np.empty(cells, dtype=bool),
+            errors={},
+            **{name: np.empty(cells) for name in ("intercept", "tube", "width", "beyond", "kkt")},
         )
         for _ in terms
-    ]  # fmt: skip
+    ]
     step = max(1, _ENTRIES_AT_ONCE // rows**2)
     for first in range(0, len(ridges), step):
         chosen = ridges[first : first + step]

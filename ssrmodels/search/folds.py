@@ -38,11 +38,11 @@ def assign_folds(y: Floats, groups: Any, cv: Any, random_state: Any) -> Integers
     count, groups = int(known.sum()), None if groups is None else np.asarray(groups)[known]
     if hasattr(cv, "split"):
         return _from_splitter(cv, y[known], groups)
-    if not isinstance(cv, Integral) or cv < 2:
+    if not isinstance(cv, Integral) or int(cv) < 2:
         raise ValueError(f"cv must be a number of folds, at least 2, or a scikit-learn splitter, not {cv!r}.")
     member = np.arange(count) if groups is None else group_codes(groups)
     sizes = np.bincount(member)
-    if len(sizes) < cv:
+    if len(sizes) < int(cv):
         have = (
             f"{count} labelled rows (n_samples={count})"
             if groups is None

@@ -4,6 +4,8 @@ R is upper triangular. Beside it travel a few right-hand sides, already multipli
 A row that leaves is marked -1 in `rows`, and its place is closed up before the next rows join.
 """
 
+from typing import Any
+
 import llvmlite.binding
 import numpy as np
 from numba import types
@@ -17,7 +19,7 @@ _PANEL = 96
 _WORTH_BLAS = 6000
 
 
-def _blas(name: str, arguments: int) -> types.ExternalFunction:
+def _blas(name: str, arguments: int) -> Any:
     # A named symbol, unlike a function pointer, survives in Numba's cache.
     address = get_cython_function_address("scipy.linalg.cython_blas", name)
     llvmlite.binding.add_symbol(f"ssrmodels_{name}", address)

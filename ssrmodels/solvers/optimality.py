@@ -176,10 +176,9 @@ def _check(
                 caps[i] = abs(d * beta[i] - _smaller(_larger(shrunk, d * lower[i]), d * upper[i]))
                 net += beta[i]
                 used += abs(beta[i])
-            largest = 0
-            for i in range(
-                n
-            ):  # As integers, sizes keep their order, NaN is largest, and the loop vectorises.
+            # As integers, sizes keep their order, NaN is largest, and the loop vectorises.
+            largest = np.int64(0)
+            for i in range(n):
                 largest = max(largest, np.float64(caps[i]).view(np.int64))
             worst = np.int64(largest).view(np.float64)
             if balanced:

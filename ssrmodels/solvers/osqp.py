@@ -32,7 +32,7 @@ def solve(problem: Problem, start: tuple[Floats, Floats] | None = None) -> tuple
             allowed = np.ones((2, len(rows)), dtype=bool)
         else:
             most = _MOST_CONFIRMED if start and attempt == 0 else MOST_ROWS // 2
-            violators = np.count_nonzero(gains > KKT_LIMIT * scale)
+            violators = int((gains > KKT_LIMIT * scale).sum())
             rows = problem.worth_moving(beta, gains, most, min(8 + 2 * violators, most))
             rising = np.where(beta == 0, gains[0] >= gains[1], beta > 0)[rows]
             allowed = np.stack([rising, ~rising])
@@ -58,7 +58,7 @@ def _fit(
     assert isinstance(problem.Q, np.ndarray)
     caps = np.stack([problem.upper, -problem.lower])
     side, rows = np.nonzero(allowed & (caps > 0))
-    signs, size = 1.0 - 2 * side, len(rows)
+    signs, size = np.where(side, -1.0, 1.0), len(rows)
     # In these units OSQP's absolute residuals are those of the optimality check.
     d = problem.Q.diagonal().max() or 1.0
     unit = scale / d
@@ -96,9 +96,10 @@ def _fit(
     result = model.solve(raise_error=False)
     # OSQP leaves variables a little to either side of their bounds. Its multipliers say which are on them.
     x, y = result.x, result.y[:size]
-    value = np.where(x + y <= 1e-11, 0, np.where(x + y >= top - 1e-11, caps[side, rows], x * unit))
+    at_zero = x + y <= np.minimum(2e-9, 1e-6 * top)
+    value = np.where(at_zero, 0, np.where(x + y >= top - 1e-11, caps[side, rows], x * unit))
     value = np.clip(value, 0, caps[side, rows])
-    return np.bincount(rows, signs * value, len(beta)), result.y[size:] * scale
+    return np.bincount(rows, signs * value, len(beta)).astype(float), result.y[size:] * scale
 
 
 def _upper_triangle(P: Floats) -> sparse.csc_matrix:

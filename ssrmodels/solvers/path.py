@@ -82,8 +82,11 @@ def _walk(
                 )
             _carry(state, lower, upper)
             solved = _solve(state, Q, TOLERANCE * (scale if scale > 0 else spread), rough)
+            # What rounding leaves of a zero must not count as a support vector.
+            noise = 0.01 * TOLERANCE * spread / numbers.d
             for i in range(n):
-                betas[line, cell, i] = state.beta[i]
+                real = abs(state.beta[i]) > min(noise, 1e-9 * (upper[i] - lower[i]))
+                betas[line, cell, i] = state.beta[i] if real else 0.0
                 state.beta[i] = state.beta[i] if solved else 0.0
             guess[line, cell, 0], guess[line, cell, 1] = numbers.b + centre, numbers.tube
             if not solved:

@@ -65,7 +65,7 @@ def lay_out(numbers: Any, floats: Floats, R: Floats, integers: Integers) -> Stat
 
 
 @inner
-def keyed(value: float, row: int) -> int:
+def keyed(value: float, row: int) -> Any:
     """An integer that sorts as a positive value does, and ends in its row. Their maximum vectorises."""
     return (np.float64(value).view(np.int64) & ~_INDEX_BITS) | row
 

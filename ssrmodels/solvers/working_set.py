@@ -28,7 +28,7 @@ def solve(problem: Problem, start: Floats | None = None) -> tuple[Floats, Floats
         if attempt and not worst > 2 * max(TOLERANCE * scale, 1e-16 * d * np.abs(beta).sum()):
             break
         free = problem.free(beta)
-        joining = max(_JOINING, np.count_nonzero(free) // 2)
+        joining = max(_JOINING, int(free.sum()) // 2)
         rows = problem.worth_moving(beta, gains, MOST_FREE, joining)
         part = problem.on(rows, beta, product)
         # While many violators wait outside, an exact answer for these rows would be wasted.

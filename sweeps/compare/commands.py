@@ -60,8 +60,9 @@ def compare(
     stale = output.stale_names(folder, sweep, path, redo)
 
     def tell(lines: list[str]) -> None:
-        for line in lines if say else ():
-            say(line)
+        if say:
+            for line in lines:
+                say(line)
 
     tell(read := wording.reading(problem, list(sweep.methods), contest.seconds(problem, sweep)))
     if stale:

@@ -115,5 +115,5 @@ def _copies(X: np.ndarray, y: np.ndarray) -> np.ndarray:
     """A group for each row, shared by labelled rows that are copies of each other."""
     groups, labelled = np.arange(len(y)), np.flatnonzero(np.isfinite(y))
     first: dict[bytes, int] = {}
-    groups[labelled] = [first.setdefault(np.append(X[i], y[i]).tobytes(), i) for i in labelled]
+    groups[labelled] = [first.setdefault(np.append(X[i], y[i]).tobytes(), i) for i in labelled.tolist()]
     return groups

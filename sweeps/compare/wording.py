@@ -23,10 +23,10 @@ WIDTH = 110
 
 def wrapped(text: str, label: str = "") -> str:
     """A paragraph for a terminal, hanging behind its label."""
-    indents = {"initial_indent": label, "subsequent_indent": " " * len(label)}
-    return textwrap.TextWrapper(WIDTH, break_on_hyphens=False, break_long_words=False, **indents).fill(
-        one_line(text)
+    wrapper = textwrap.TextWrapper(
+        WIDTH, label, " " * len(label), break_on_hyphens=False, break_long_words=False
     )
+    return wrapper.fill(one_line(text))
 
 
 def reading(problem: Problem, models: Sequence[str], seconds: float) -> list[str]:

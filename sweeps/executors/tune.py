@@ -22,7 +22,7 @@ import ray
 from ray import tune
 from ray._private import ray_constants, services
 from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError, RayError
 from ray.tune.execution import class_cache
 from ray.tune.execution.tune_controller import TuneController
@@ -231,16 +231,16 @@ class _Outcomes(tune.Callback):
     def __init__(self, dispatcher: Dispatcher) -> None:
         self._dispatcher = dispatcher
 
-    def on_trial_start(self, trial: Trial, **_: Any) -> None:
+    def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         self._dispatcher.started(trial.trial_id)
 
-    def on_trial_result(self, trial: Trial, result: dict[str, Any], **_: Any) -> None:
+    def on_trial_result(self, iteration: int, trials: Any, trial: Trial, result: Any, **_: Any) -> None:
         self._dispatcher.replied(trial.trial_id, result.pop("reply"))
 
-    def on_trial_error(self, trial: Trial, **_: Any) -> None:
+    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         self._dispatcher.lost(trial.trial_id, str(trial.get_pickled_error()))
 
-    def on_step_end(self, **_: Any) -> None:
+    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
         try:
             self._dispatcher.settle()
         except Exception as error:

@@ -108,7 +108,7 @@ def test_a_failed_cell_is_never_selected():
     search = GridCV(Moody(), {"alpha": [1, 2, 3]}, cv=LeaveOneOut()).fit(X, y)
     assert search.best_params_ == {"alpha": 3}
     assert_array_equal(np.isnan(search.cv_results_["cv_mse"]), [True, True, False])
-    with pytest.raises(FitError, match="Every cell of the grid failed. The first: ArithmeticError: two"):
+    with pytest.raises(FitError, match=r"Every cell of the grid failed\. The first: ArithmeticError: two"):
         GridCV(Moody(), {"alpha": [2]}).fit(X, y)
 
 
