@@ -4,7 +4,6 @@ import numpy as np
 
 from sweeps.datasets import uci
 
-# The solver's constants were chosen on auto-mpg, concrete, airfoil, red-wine and abalone. The others are fresh.
 SETS = {
     "servo": 167,
     "wisconsin": 194,

@@ -1,8 +1,9 @@
 """One measured figure, and the stopwatch that topics share."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from statistics import geometric_mean
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -39,3 +40,15 @@ def once(work: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = work()
     return time.perf_counter() - start, result
+
+
+def over_sets(
+    work: str, times: Mapping[str, tuple[float, float]], mean: float, least: float
+) -> Iterator[Figure]:
+    """The geometric mean and the worst of some cases, each with our seconds and the peer's, and their goals."""
+    ratios = {name: theirs / ours for name, (ours, theirs) in times.items()}
+    detail = ", ".join(f"{name} {ratio:.3g}" for name, ratio in ratios.items())
+    yield Figure(f"{work}, geometric mean", geometric_mean(ratios.values()), at_least=mean, detail=detail)
+    worst = min(ratios, key=ratios.__getitem__)
+    detail = "{}: {:.3g} s against {:.3g} s".format(worst, *times[worst])
+    yield Figure(f"{work}, worst case", ratios[worst], at_least=least, detail=detail)

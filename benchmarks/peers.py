@@ -31,7 +31,9 @@ def libsvm(
     X: np.ndarray, y: np.ndarray, sigma2: float, C: float, nu: float = 0, weight: np.ndarray = _UNWEIGHTED
 ) -> Any:
     kind = _NU_SVR if nu else _EPSILON_SVR
-    return _libsvm.fit(X, y, kind, "rbf", gamma=1 / sigma2, C=C, nu=nu, sample_weight=weight, cache_size=_CACHE_MB)
+    return _libsvm.fit(
+        X, y, kind, "rbf", gamma=1 / sigma2, C=C, nu=nu, sample_weight=weight, cache_size=_CACHE_MB
+    )
 
 
 def onedal(X: np.ndarray, y: np.ndarray, sigma2: float, C: float, nu: float = 0, weight: Any = None) -> Any:

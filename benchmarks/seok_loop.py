@@ -37,7 +37,9 @@ def svr_errors(kernels: list, y: np.ndarray, rows: np.ndarray, folds: np.ndarray
     return errors
 
 
-def replication(X: np.ndarray, y: np.ndarray, truth: np.ndarray, folds: np.ndarray, inner: np.ndarray) -> list:
+def replication(
+    X: np.ndarray, y: np.ndarray, truth: np.ndarray, folds: np.ndarray, inner: np.ndarray
+) -> list:
     """Each method's test MSE. `inner` has the pilot's folds for a training fold's labels."""
     kernels, every = [rbf(X, X, width) for width in WIDTHS], np.arange(len(y))
     labelled, unlabelled = np.flatnonzero(np.isfinite(y)), np.flatnonzero(np.isnan(y))

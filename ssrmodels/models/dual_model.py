@@ -7,8 +7,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ssrmodels.arrays import Floats
+from ssrmodels.arrays import Flags, Floats
 from ssrmodels.dual import Dual, Table
+from ssrmodels.jit import compiled
 from ssrmodels.kernels import Expansion, Gram, Kernel
 from ssrmodels.models.base import KernelModel
 from ssrmodels.parameters import Parameter
@@ -18,6 +19,9 @@ from ssrmodels.splits import Fits, Splits
 # Past these numbers of rows, a model that allows it computes its kernel on demand.
 _HELD_FOR_A_PATH, _HELD_FOR_ONE_FIT = 10_000, 2_000
 _ENTRIES_AT_ONCE = 1 << 21
+# Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it hands each table's pages
+# back to the system, and faulting them in again takes a tenth of a small search's time.
+np.empty(_ENTRIES_AT_ONCE)
 
 
 class DualModel(KernelModel):
@@ -82,10 +86,9 @@ class DualModel(KernelModel):
         """The model's dual, with the rows that a split holds out taken away whatever the model said."""
         weight = splits.weight[chosen, None]
         dual = self.dual(K, y[chosen, None], weight)
-        present = np.empty((len(weight), cells, len(splits.X)))
-        present[:] = (weight > 0) | splits.unlabelled if self.semi_supervised else weight > 0
-        lower, upper = dual.lower * present, np.multiply(dual.upper, present, out=present)
-        if not (-np.inf < lower.min() <= lower.max() <= 0 <= upper.min() <= upper.max() < np.inf):
+        present = (weight > 0) | splits.unlabelled if self.semi_supervised else weight > 0
+        stated, (lower, upper) = Table.of(dual), np.empty((2, len(weight), cells, len(splits.X)))
+        if not _mask(stated.lower, stated.upper, np.ascontiguousarray(present[:, 0]), lower, upper):
             raise ValueError(f"{type(self).__name__}.dual must give finite bounds with lower <= 0 <= upper.")
         return Dual(dual.Q, dual.z, lower, upper, dual.epsilon, dual.budget, dual.total)
 
@@ -120,3 +123,18 @@ def _final(solution: Solution, kernel: Kernel, X: Floats, dual: Dual) -> Fits:
         },
         errors={int(cell): text for (_, cell), text in solution.errors.items()},
     )
+
+
+@compiled
+def _mask(lowers: Floats, uppers: Floats, present: Flags, lower_out: Floats, upper_out: Floats) -> bool:
+    """Write out the bounds, with zero on absent rows. Return whether they are finite, and hold zero."""
+    invalid = 0
+    for line in range(lower_out.shape[0]):
+        for cell in range(lower_out.shape[1]):
+            lower = lowers[line % lowers.shape[0], cell % lowers.shape[1]]
+            upper = uppers[line % uppers.shape[0], cell % uppers.shape[1]]
+            for i in range(len(lower)):
+                low, high = lower[i] * present[line, i], upper[i] * present[line, i]
+                lower_out[line, cell, i], upper_out[line, cell, i] = low, high
+                invalid += not ((-np.inf < low) & (low <= 0) & (high >= 0) & (high < np.inf))
+    return invalid == 0

@@ -1,5 +1,6 @@
 """Pseudo-labels: a pilot, fitted afresh in every split, fills in the unlabelled rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -11,6 +12,7 @@ from ssrmodels.labels import fit_on
 from ssrmodels.models.base import Model
 from ssrmodels.models.svr import SVR
 from ssrmodels.search import GridCV, searches_in
+from ssrmodels.search.nested import best_models, shares_a_kernel
 from ssrmodels.splits import Fits, Splits
 
 
@@ -48,17 +50,10 @@ def _filled(pilot: Any, splits: Splits) -> Floats:
     filled, unlabelled = splits.y.copy(), splits.unlabelled
     if not unlabelled.any():
         return filled
-    pilot = clone(pilot)
-    folds = [(search, search.cv) for search in searches_in(pilot) if isinstance(search.cv, int)]
-    for y, weight in zip(filled, splits.weight, strict=True):
+    for y, weight, fresh in zip(filled, splits.weight, _pilots(pilot, splits), strict=True):
         known = weight > 0
         rows = known | unlabelled
         groups = None if splits.groups is None else splits.groups[rows]
-        # The user chose the folds for all the labels. A split has fewer, so it may fall back on leave-one-out.
-        units = known.sum() if splits.groups is None else len(set(splits.groups[known].tolist()))
-        for search, wanted in folds:
-            search.cv = max(2, min(wanted, int(units)))
-        fresh = pilot if isinstance(pilot, GridCV) else clone(pilot)
         fit_on(fresh, splits.X[rows], np.where(known, y, np.nan)[rows], groups)
         y[unlabelled] = np.ravel(fresh.predict(splits.X[unlabelled]))
     if not np.isfinite(filled).all():
@@ -66,3 +61,23 @@ def _filled(pilot: Any, splits: Splits) -> Floats:
             f"The pilot, {type(pilot).__name__}, predicted NaN or infinity for an unlabelled row."
         )
     return filled
+
+
+def _pilots(pilot: Any, splits: Splits) -> Iterator[Any]:
+    """An unfitted pilot for each split."""
+    groups = np.arange(len(splits.X)) if splits.groups is None else splits.groups
+    units = [len(set(groups[weight > 0].tolist())) for weight in splits.weight]
+
+    def folds(wanted: int) -> list[int]:
+        # The user chose the folds for all the labels. A split has fewer, so it may fall back on leave-one-out.
+        return [max(2, min(wanted, count)) for count in units]
+
+    if len(splits) > 1 and shares_a_kernel(pilot) and (tuned := best_models(pilot, splits, folds(pilot.cv))):
+        yield from tuned
+        return
+    pilot = clone(pilot)
+    searches = [(search, folds(search.cv)) for search in searches_in(pilot) if isinstance(search.cv, int)]
+    for number in range(len(splits)):
+        for search, counts in searches:
+            search.cv = counts[number]
+        yield pilot if isinstance(pilot, GridCV) else clone(pilot)

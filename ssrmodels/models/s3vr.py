@@ -45,7 +45,7 @@ class S3VR(PilotModel, SupportVectorModel):
         self.kernel, self.sigma2, self.degree, self.solver = kernel, sigma2, degree, solver
 
     def dual(self, K: Any, y: Floats, weight: Floats) -> Dual:
-        cap = np.where(weight > 0, self.C1, self.C2)
+        cap = np.where(weight.any(axis=0), self.C1, self.C2)
         return Dual(K, y, -cap, cap, epsilon=self.epsilon)
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:

@@ -69,6 +69,10 @@ def positions(axes: tuple[Axis, ...], cells: Any) -> tuple[Any, ...]:
     return np.unravel_index(cells, [len(axis.values) for axis in axes]) if axes else ()
 
 
+def values_at(axes: tuple[Axis, ...], cell: int) -> dict[str, Any]:
+    return {axis.name: axis.values[index] for axis, index in zip(axes, positions(axes, cell), strict=True)}
+
+
 def paths(axes: tuple[Axis, ...], cells: Integers) -> Iterator[Path]:
     """Group the cells. A path sweeps its first parameter back and forth, and its later ones more slowly."""
     indexed = list(zip(axes, positions(axes, cells), strict=True))

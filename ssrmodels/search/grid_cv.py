@@ -13,7 +13,7 @@ from ssrmodels.labels import fit_on, targets, visible
 from ssrmodels.models.base import Regressor
 from ssrmodels.search.base import Search
 from ssrmodels.search.folds import Scaling
-from ssrmodels.search.grid import positions, size
+from ssrmodels.search.grid import size, values_at
 from ssrmodels.search.scoring import contenders, score, with_values
 from ssrmodels.splits import Fits
 
@@ -44,13 +44,14 @@ class GridCV(Search):
             for path in score(self.estimator, axes, cells, job, strict=False)
         ]
         self.best_index_ = int(contenders(cells, self._summarise(axes, scored, job, y))[0])
-        best = zip(axes, positions(axes, self.best_index_), strict=True)
-        self.best_params_ = {axis.name: axis.values[index] for axis, index in best}
-        model = with_values(self.estimator, self.best_params_)
-        self.best_estimator_ = fit_on(
-            Scaled(model, self.scaling()) if self.scaling() else model, X, y, groups
-        )
+        self.best_params_ = values_at(axes, self.best_index_)
+        self.best_estimator_ = fit_on(self.model_at(self.best_params_), X, y, groups)
         return self
+
+    def model_at(self, values: dict[str, Any]) -> Any:
+        """A new estimator with these parameters, which scales as the search does."""
+        model = with_values(self.estimator, values)
+        return Scaled(model, self.scaling()) if self.scaling() else model
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)

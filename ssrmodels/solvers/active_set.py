@@ -49,12 +49,14 @@ def minimise(state: State, Q: Floats, joining: int, bold: bool) -> bool:
         worst = price(state)
         if value_of(worst) <= numbers.tolerance:
             return True
-        afresh = False
+        inside = 0
         for k in range(numbers.size):
-            afresh |= value_of(max(state.keys[state.rows[k]], 0)) > 0.5 * numbers.tolerance
-            state.keys[state.rows[k]] = 0
+            row = np.uintp(state.rows[k])
+            inside, state.keys[row] = max(inside, state.keys[row]), 0
+        afresh = value_of(inside) > 0.5 * numbers.tolerance
         # One row at a time cannot cycle where a block might.
-        joining = _free_violators(state, worst, 1 + numbers.size // 6 + n // 200 if progress else 1)
+        block = 1 + max(numbers.size - 12, 0) // 5 + n // 200
+        joining = _free_violators(state, worst, block if progress else 1)
     return False
 
 

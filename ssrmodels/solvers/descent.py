@@ -5,10 +5,13 @@ import numpy as np
 from ssrmodels.arrays import Floats, Integers
 from ssrmodels.jit import inner
 from ssrmodels.solvers.factor import backward, dot, remove, subtract
-from ssrmodels.solvers.state import ONES, RESIDUAL, SIGNS, State, note_move
+from ssrmodels.solvers.state import ONES, RESIDUAL, SIGNS, State, keyed, note_move, row_of, value_of
 
 # With fewer free rows than this a step is cheap, and pinning several rows at once gains nothing.
 _BOLD_FROM = 48
+_CHUNK = 32
+# Rows of `offsets`, which here has an entry for each place in the factor.
+_STEP, _SPEED, _VALUE, _LOW, _HIGH = range(5)
 
 
 @inner
@@ -21,13 +24,20 @@ def descend(state: State, bold: bool) -> bool:
     numbers, beta, sign, rows, R = state.numbers, state.beta, state.sign, state.rows, state.R
     size, budgeted = numbers.size, numbers.budget < np.inf
     u, ones, signs = state.sides[RESIDUAL, :size], state.sides[ONES, :size], state.sides[SIGNS, :size]
-    step, ratios, blockers = state.step[:size], state.offsets[0], state.keys
+    work, blockers = state.offsets, state.keys
+    step, speed, value, low, high = work[_STEP, :size], work[_SPEED], work[_VALUE], work[_LOW], work[_HIGH]
     deficit, slack, positive = numbers.total, numbers.budget, 0
     for i in range(len(beta)):
         deficit -= beta[i]
         slack -= abs(beta[i])
     for k in range(size):
-        positive += sign[rows[k]] > 0
+        row = np.uintp(rows[k])
+        positive += sign[row] > 0
+        value[k], low[k], high[k] = (
+            beta[row],
+            state.lower[row] * (sign[row] < 0),
+            state.upper[row] * (sign[row] > 0),
+        )
     negative, moved, released = size - positive, False, False
     while positive + negative > 0:
         # The budget constrains the free rows only where it says more than the equality does.
@@ -39,28 +49,26 @@ def descend(state: State, bold: bool) -> bool:
         # A row that the constraints leave no freedom only fixes a multiplier; its step is rounding error.
         alone, split = positive + negative == 1 and (numbers.balanced or bound), numbers.balanced and bound
         still = alone or (split and positive == 1), alone or (split and negative == 1)
-        reach, blocked = _find_blockers(state, u, step, still)
+        fastest = _find_step(state, u, still)
+        blockers[0] = row_of(fastest)
+        blocked = int(fastest > 0 and speed[blockers[0]] > 1)
+        reach = 1 / speed[blockers[0]] if blocked else 1.0
 
         spending = dot(signs, u) if separate else 0.0
         spent = separate and not numbers.tight and spending > 0 and reach * spending > slack
         if spent:
             reach, blocked = max(slack, 0.0) / spending, 0
-        if blocked > 1:
-            several = bold and reach > 0 and positive + negative > _BOLD_FROM and (bound or not budgeted)
-            blocked = _earliest(
-                blockers[:blocked], ratios, step, 0.2 * dot(u, u) / numbers.d if several else 0.0
-            )
-            reach = ratios[blockers[blocked - 1]]
+        if positive + negative > _BOLD_FROM and blocked and bold and reach > 0 and (bound or not budgeted):
+            blocked = _earliest(blockers, speed, step, 0.2 * dot(u, u) / numbers.d)
+            reach = 1 / speed[blockers[blocked - 1]]
         if reach > 0:
             for k in range(size):
                 u[k] *= 1 - reach
-                row = rows[k]
-                if row >= 0 and not still[0 if sign[row] > 0 else 1]:
-                    value, edge = beta[row] + reach * step[k], _limit(state, row, step[k])
-                    beta[row], moved = min(value, edge) if step[k] > 0 else max(value, edge), True
+                value[k] = min(max(value[k] + reach * step[k], low[k]), high[k])
+            moved |= positive * (not still[0]) + negative * (not still[1]) > 0
             deficit, slack = deficit * (1 - reach), slack - reach * spending
             for k in blockers[: max(blocked - 1, 0)]:
-                overshoot = (reach - ratios[k]) * step[k]
+                overshoot = (reach - 1 / speed[k]) * step[k]
                 deficit, slack = deficit + overshoot, slack + sign[rows[k]] * overshoot
                 for j in range(k + 1):
                     u[j] += R[j, k] * overshoot if rows[j] >= 0 else 0.0
@@ -71,7 +79,7 @@ def descend(state: State, bold: bool) -> bool:
             for k in blockers[:blocked]:
                 row = rows[k]
                 positive, negative = positive - (sign[row] > 0), negative - (sign[row] < 0)
-                beta[row], sign[row] = _limit(state, row, step[k]), 0.0
+                beta[row], sign[row] = high[k] if step[k] > 0 else low[k], 0.0
                 note_move(state, row)
             remove(R, rows, size, blockers[:blocked], state.sides[: 3 if budgeted else 2])
         elif numbers.tight and numbers.tube < 0 and not released:
@@ -79,36 +87,37 @@ def descend(state: State, bold: bool) -> bool:
             numbers.tight, numbers.tube, released = False, 0.0, True
         else:
             break
+    for k in range(size):
+        if rows[k] >= 0:
+            beta[np.uintp(rows[k])] = value[k]
     numbers.tube = max(numbers.tube, 0.0)
     return moved
 
 
 @inner
-def _find_blockers(state: State, u: Floats, step: Floats, still: tuple[bool, bool]) -> tuple[float, int]:
-    """Compute the step, and list in `keys` the rows that it would take past a bound.
+def _find_step(state: State, u: Floats, still: tuple[bool, bool]) -> int:
+    """Compute the step, and each row's speed: its move over its room. One above 1 meets a bound.
 
-    Return the share of the step that is open, and the number of those rows. `offsets` gets each one's share.
+    Return the key of the fastest row. `still` keeps the positive rows, or the negative ones, where they are.
     """
-    reach, blocked, top = 1.0, 0, len(step)
-    while top > 0 and reach > 0:  # Rows just freed come last, so a wrong guess is found early.
-        start = backward(state.R, state.rows, top, u, step)
-        for k in range(start, top):
-            row = state.rows[k]
-            if row >= 0 and not still[0 if state.sign[row] > 0 else 1]:
-                room = abs(_limit(state, row, step[k]) - state.beta[row])
-                if room < abs(step[k]):
-                    ratio = state.offsets[0, k] = room / abs(step[k])
-                    state.keys[blocked], reach, blocked = k, min(reach, ratio), blocked + 1
-        top = start
-    return reach, blocked
-
-
-@inner
-def _limit(state: State, row: int, move: float) -> float:
-    """The bound that a free row meets when it moves in this direction."""
-    if state.sign[row] > 0:
-        return state.upper[row] if move > 0 else 0.0
-    return 0.0 if move > 0 else state.lower[row]
+    size, work = len(u), state.offsets
+    step, speed, value, low, high = work[_STEP, :size], work[_SPEED], work[_VALUE], work[_LOW], work[_HIGH]
+    fastest, top = 0, size
+    while top > 0:
+        # Rows just freed come last, so a wrong guess is found before most of the work is done.
+        start, least = top, 0 if still[0] or still[1] else max(top - _CHUNK, 0)
+        while start > least:
+            start = backward(state.R, state.rows, start, u, step)
+        if still[0] or still[1]:
+            for k in range(size):
+                step[k] = 0.0 if still[0 if high[k] > 0 else 1] else step[k]
+        for k in range(np.uintp(start), np.uintp(top)):
+            move = step[k]
+            room = high[k] - value[k] if move > 0 else value[k] - low[k]
+            speed[k] = abs(move) / (abs(room) + 1e-300 * (move == 0))
+            fastest = max(fastest, keyed(speed[k], np.intp(k)))
+        top = 0 if value_of(fastest) == np.inf else start
+    return fastest
 
 
 @inner
@@ -136,21 +145,23 @@ def _project(
 
 
 @inner
-def _earliest(places: Integers, ratios: Floats, step: Floats, allowance: float) -> int:
-    """Move the rows that block first to the front, in order, and return their number.
+def _earliest(places: Integers, speed: Floats, step: Floats, allowance: float) -> int:
+    """List the rows that block first, in order, and return their number.
 
     There is at least one. More are taken while the squares of their overshoots stay within `allowance`.
     """
+    count = 0
+    for k in range(len(step)):
+        places[count] = k
+        count += speed[k] > 1
     a, b, c = 0.0, 0.0, 0.0
-    for first in range(len(places)):
+    for first in range(count):
         best = first
-        for k in range(first + 1, len(places)):
-            best = k if ratios[places[k]] < ratios[places[best]] else best
+        for k in range(first + 1, count):
+            best = k if speed[places[k]] > speed[places[best]] else best
         places[first], places[best] = places[best], places[first]
-        reach, speed = ratios[places[first]], step[places[first]] ** 2
+        reach, weight = 1 / speed[places[first]], step[places[first]] ** 2
         if first and a * reach * reach - 2 * b * reach + c >= allowance:
             return first
-        if allowance == 0:
-            return 1
-        a, b, c = a + speed, b + speed * reach, c + speed * reach * reach
-    return len(places)
+        a, b, c = a + weight, b + weight * reach, c + weight * reach * reach
+    return count

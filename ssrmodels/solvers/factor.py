@@ -49,6 +49,17 @@ def extend(
     R: Floats, rows: Integers, old: int, new: int, Q: Floats, shift: float, ridge: float, call: Floats
 ) -> None:
     """Grow the factor of Q + shift·11' + ridge·I from `old` to `new` rows. `call` is scratch for BLAS."""
+    if new == old + 1:
+        # The unused lower triangle holds the new column, so that it is contiguous.
+        source, column = Q[np.uintp(rows[old])], R[old]
+        for i in range(new):
+            column[i] = source[np.uintp(rows[i])] + shift
+        column[old] += ridge
+        forward(R, 0, old, column, 0)
+        for i in range(old):
+            R[i, old] = column[i]
+        R[old, old] = np.sqrt(max(column[old] - dot(column[:old], column), ridge))
+        return
     for start in range(old, new, _PANEL):
         stop = min(start + _PANEL, new)
         for j in range(start, stop):
@@ -57,7 +68,7 @@ def extend(
                 R[i, j] = source[np.uintp(rows[i])] + shift
             R[j, j] += ridge
         first = 0
-        if start * start * (stop - start) > _WORTH_BLAS and stop - start > 1:
+        if start * start * (stop - start) > _WORTH_BLAS:
             _eliminate(R, start, stop, call)
             first = start
         for i in range(first, stop):
@@ -65,13 +76,6 @@ def extend(
                 # Rounding can push a dependent row's pivot below the ridge.
                 R[i, i] = np.sqrt(max(R[i, i], ridge))
             inverse = 1 / R[i, i]
-            if stop - start == 1:
-                if i < start:
-                    R[i, start] *= inverse
-                    value = R[i, start]
-                    for k in range(i + 1, stop):
-                        R[k, start] -= value * R[i, k]
-                continue
             for j in range(max(i + 1, start), stop):
                 R[i, j] *= inverse
             for k in range(i + 1, stop):
@@ -101,10 +105,14 @@ def _eliminate(R: Floats, start: int, stop: int, call: Floats) -> None:
 @inner
 def forward(R: Floats, start: int, stop: int, side: Floats, first: int) -> None:
     """Finish solving R'x = side, in place. Entries before `start` are solved, and zero before `first`."""
+    if stop == start + 1:
+        total = side[start]
+        for i in range(np.uintp(first), np.uintp(start)):
+            total -= side[i] * R[i, start]
+        side[start] = total / R[start, start]
+        return
     for i in range(first, stop):
-        if i >= start:
-            side[i] /= R[i, i]
-        value = side[i]
+        value = side[i] = side[i] * (1 / R[i, i] if i >= start else 1.0)
         for j in range(np.uintp(max(i + 1, start)), np.uintp(stop)):
             side[j] -= value * R[i, j]
 

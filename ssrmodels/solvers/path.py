@@ -21,6 +21,7 @@ from ssrmodels.solvers.state import (
 
 # The largest violation left, as a share of the targets' spread.
 TOLERANCE = 1e-9
+_NONE = np.int64(2**62 + 2**61)
 
 
 def walk(
@@ -102,10 +103,11 @@ def _solve(state: State, Q: Floats, tolerance: float, rough: float) -> bool:
         changed, used = _make_feasible(state)
         if solved and not changed:
             break
-        numbers.stale = 0
+        stale = 0
         for i in range(len(Q)):
-            state.moved[numbers.stale] = i
-            numbers.stale += state.beta[i] != state.counted[i]
+            state.moved[np.uintp(stale)] = i
+            stale += state.beta[i] != state.counted[i]
+        numbers.stale = stale
         catch_up(state, Q)
         # Rounding in Qβ puts a floor under the violations that can be told from zero.
         numbers.tolerance = max(tolerance, 1e-16 * numbers.d * used)
@@ -162,28 +164,36 @@ def _forget_factor(state: State) -> None:
 
 @inner
 def _carry(state: State, lower: Floats, upper: Floats) -> None:
-    """Move β into new bounds. Rows at a cap follow it, and the rest scale as most of those do."""
+    """Move β into new bounds. Each row scales with its cap, if any row is at one, and Qβ as most rows do."""
     numbers, beta = state.numbers, state.beta
-    ratio, votes, capped, inside = 1.0, 0, 0, 0
+    capped, inside, least, most = 0, 0, _NONE, np.int64(0)
     for i in range(len(beta)):
         value = beta[i]
         at_cap = (value != 0) & ((value == state.upper[i]) | (value == state.lower[i]))
         capped += at_cap
         inside += (value != 0) & ~at_cap
-        state.step[i] = (upper[i] if value > 0 else lower[i]) / value if at_cap else 0.0
+        old, new = (state.upper[i], upper[i]) if value > 0 else (state.lower[i], lower[i])
+        growth = state.step[i] = new / (old if old != 0 else np.inf)
+        bits = np.float64(growth if at_cap else 0.0).view(np.int64)  # As integers, the extremes vectorise.
+        least, most = min(least, bits if bits > 0 else _NONE), max(most, bits)
     # Pair steps do better from an unscaled start when few rows are at a cap.
     follow = not numbers.by_pairs or 4 * capped > inside
-    if follow and capped:
-        for i in range(len(beta)):  # Boyer and Moore's majority vote
-            own = state.step[i]
-            ratio = own if (votes == 0) & (own > 0) else ratio
-            votes += (own > 0) * (1 if own == ratio else -1)
+    ratio, votes, scaled = 1.0, 0, follow and most > 0
+    if scaled:
+        smallest, largest = np.int64(least).view(np.float64), np.int64(most).view(np.float64)
+        for i in range(len(beta)):
+            votes += (beta[i] != 0) * ((state.step[i] == largest) - (state.step[i] == smallest))
+        ratio = largest if votes > 0 else smallest
     # Scaling Qβ also scales its rounding error, so now and then it is computed afresh.
     kept = ratio if ratio * numbers.drift < numbers.tolerance else 0.0
     numbers.drift *= kept
     for i in range(len(beta)):
         value = beta[i]
-        wanted = (upper[i] if value > 0 else lower[i]) if follow & (state.step[i] > 0) else ratio * value
+        own = state.step[i] if follow else 0.0
+        at_cap = (own > 0) & ((value == state.upper[i]) | (value == state.lower[i]))
+        wanted = (
+            (upper[i] if value > 0 else lower[i]) if at_cap else value * (own if scaled & (own > 0) else 1.0)
+        )
         beta[i] = min(max(wanted, lower[i]), upper[i])
         state.counted[i] *= kept
         state.product[i] *= kept
@@ -199,7 +209,7 @@ def _carry(state: State, lower: Floats, upper: Floats) -> None:
 
 @inner
 def _make_feasible(state: State) -> tuple[bool, float]:
-    """Shrink multipliers towards zero until both sum constraints hold. Return whether it had to, and Σ|β|."""
+    """Move multipliers until both sum constraints hold. Return whether it had to, and Σ|β|."""
     numbers, beta = state.numbers, state.beta
     net, used = 0.0, 0.0
     for i in range(len(beta)):
@@ -209,10 +219,26 @@ def _make_feasible(state: State) -> tuple[bool, float]:
     over = max(used - numbers.budget, abs(uneven))
     if over <= 1e-14 * used:
         return False, used
+    if numbers.budget == np.inf and _absorb(state, uneven):
+        return over > 1e-13 * used, used
     lean = uneven if numbers.balanced else over * net / used
     for side in (1.0, -1.0):
         _shrink(state, side, (over + side * lean) / 2, 1e-15 * used)
     return over > 1e-13 * used, used - over
+
+
+@inner
+def _absorb(state: State, excess: float) -> bool:
+    """Take `excess` from the free rows, each by its room, if they have enough."""
+    beta, room, side = state.beta, 0.0, 1.0 if excess < 0 else -1.0
+    for k in range(state.numbers.size):
+        row = state.rows[k]
+        cap = state.upper[row] if excess < 0 else state.lower[row]
+        state.step[k] = side * (cap * (state.sign[row] == side) - beta[row])
+        room += state.step[k]
+    for k in range(state.numbers.size if room > 1.001 * abs(excess) else 0):
+        beta[state.rows[k]] -= excess * state.step[k] / room
+    return room > 1.001 * abs(excess)
 
 
 @inner
@@ -245,10 +271,18 @@ def _shrink(state: State, side: float, excess: float, noise: float) -> None:
 @inner
 def _free_the_rest(state: State) -> int:
     """List, after the factor's rows, those that lie between their bounds but are not yet in it."""
-    beta, count = state.beta, 0
+    beta, count, missing = state.beta, 0, 0
     for i in range(len(beta)):
-        if (state.sign[i] == 0) & (beta[i] != 0) & (state.lower[i] < beta[i] < state.upper[i]):
+        missing += _is_left_out(state, i)
+    for i in range(len(beta) if missing else 0):
+        if _is_left_out(state, i):
             state.sign[i] = 1.0 if beta[i] > 0 else -1.0
             state.rows[state.numbers.size + count] = i
             count += 1
     return count
+
+
+@inner
+def _is_left_out(state: State, i: int) -> bool:
+    value = state.beta[i]
+    return (state.sign[i] == 0) & (value != 0) & (state.lower[i] < value) & (value < state.upper[i])

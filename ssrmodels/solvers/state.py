@@ -50,7 +50,7 @@ class State(NamedTuple):
 def allocate(n: int) -> tuple[Any, Floats, Floats, Integers]:
     """The memory behind a `State`. Pages of the factor that are never used cost nothing."""
     # A width that is an odd number of cache lines spreads a column over the whole cache.
-    width = (n + 7) // 8 * 8 | 8
+    width = (n + 8) // 8 * 8 | 8
     return np.zeros(1, _NUMBERS), np.zeros((19, width)), np.empty((n, width)), np.empty((3, 3 * n), np.intp)
 
 
@@ -89,15 +89,16 @@ def note_move(state: State, row: int) -> None:
 @inner
 def catch_up(state: State, Q: Floats) -> None:
     """Bring `product` up to date with the noted moves, four rows of Q to a pass."""
-    beta, counted, product, moved, change = state.beta, state.counted, state.product, state.moved, state.step
-    count = 0
+    beta, counted, product, moved = state.beta, state.counted, state.product, state.moved
+    change = state.offsets[0]
+    count, distance = 0, 0.0
     for k in range(state.numbers.stale):
-        row = moved[k]
-        if beta[row] != counted[row]:
-            moved[count], change[count] = row, beta[row] - counted[row]
-            counted[row] = beta[row]
-            state.numbers.drift += 1e-16 * state.numbers.d * abs(change[count])
-            count += 1
+        row = np.uintp(moved[k])
+        difference, counted[row] = beta[row] - counted[row], beta[row]
+        moved[np.uintp(count)], change[np.uintp(count)] = row, difference
+        distance += abs(difference)
+        count += difference != 0
+    state.numbers.drift += 1e-16 * state.numbers.d * distance
     state.numbers.stale = 0
     last = count - 1
     for k in range(0, count, 4):
