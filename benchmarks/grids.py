@@ -4,8 +4,9 @@ Each model's default grid is cross-validated over 10 folds by `GridCV.fit`, on o
 Our time includes the kernels, the optimality checks and the final fit. The peer is the faster of libsvm, called
 directly on precomputed kernels at its default tolerance, and oneDAL, where it installs and the set has 1,000 rows.
 
-So that it finishes, the peer is timed on one fold, and past 1,000 rows on every third cell, and its time is scaled up.
-Its kernels are not counted. It is stopped once it is 100 times slower, so 100 is a lower bound.
+So that it finishes, the peer is timed on one fold, and past 1,000 rows on a third of the cells or, in a large grid,
+a ninth. Its time is scaled up, and its kernels are not counted.
+It is stopped once it is 60 times slower, so 60 is a lower bound.
 
 `S3VR` and `LapSVR` keep a fifth of the labels. `S3VR` has a fixed SVR as its pilot, and the peer is given the
 pseudo-labels. For `LapSVR` the peer is libsvm on the graph's kernel, whose making is counted on both sides.
@@ -28,7 +29,7 @@ from ssrmodels import S3VR, SVR, GridCV, LapSVR, Model, NuSVR
 from ssrmodels.kernels import Kernel
 from ssrmodels.splits import Splits
 
-_MOST = 100
+_MOST = 60
 
 
 def _loop(search: GridCV, X: np.ndarray, y: np.ndarray, most: float, onedal: bool) -> float:
@@ -36,8 +37,11 @@ def _loop(search: GridCV, X: np.ndarray, y: np.ndarray, most: float, onedal: boo
     model, known = search.estimator, np.isfinite(y)
     labelled, train = np.flatnonzero(known), search.folds_ != 0
     cells = list(ParameterGrid({axis.name: axis.values for axis in search.axes()}))
-    # A stride through a product would meet the same few values of its last parameter.
-    sampled = [cells[k] for k in np.random.default_rng(0).permutation(len(cells))[: len(cells) // _stride(y)]]
+    stride = 1 if len(y) <= 1000 else 3 if len(cells) < 200 else 9
+    # A diagonal pattern meets every value of every parameter about equally often.
+    sampled = [
+        c for c in cells if sum(axis.values.index(c[axis.name]) for axis in search.axes()) % stride == 0
+    ]
     if isinstance(model, S3VR):
         y = np.where(known, y, model.pilot.fit(X[train], y[train]).predict(X))
     total, factor = 0.0, search.cv * len(cells) / len(sampled)
@@ -65,10 +69,6 @@ def _loop(search: GridCV, X: np.ndarray, y: np.ndarray, most: float, onedal: boo
             if total > most:
                 return most
     return total
-
-
-def _stride(y: np.ndarray) -> int:
-    return 3 if len(y) > 1000 else 1
 
 
 def measure(model: Model, name: str) -> tuple[float, float]:

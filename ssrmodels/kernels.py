@@ -11,7 +11,7 @@ from ssrmodels.jit import compiled, inner
 
 KERNELS = ("rbf", "linear", "poly")
 # With more features than this, a matrix product gives distances faster than differences do.
-FEW_FEATURES = 24
+FEW_FEATURES = 12
 _TILE = 1 << 17
 _COLUMNS = 512
 
@@ -32,17 +32,16 @@ class Kernel:
         if self.name == "poly":
             return (A @ B.T / self.sigma2 + 1) ** self.degree
         if A.shape[1] > FEW_FEATURES:
-            distances = squared_distances(A, B)
-            return self.of_distances(distances, out=distances)
+            return self.of_distances(squared_distances(A, B))
         out = np.empty((len(A), len(B)))
         _rbf(_plain(A), _plain(B.T), -1 / self.sigma2, out)
         return out
 
-    def of_distances(self, squared: Floats, out: Floats | None = None) -> Floats:
-        """The RBF kernel's values at given squared distances."""
-        out = np.empty(squared.shape) if out is None else out
-        _decay(_plain(squared).reshape(-1), -1 / self.sigma2, out.reshape(-1))
-        return out
+    def of_distances(self, squared: Floats) -> Floats:
+        """The RBF kernel's values at given squared distances, which they overwrite."""
+        values = _plain(squared)
+        _decay(values.reshape(-1), -1 / self.sigma2)
+        return values
 
     def diagonal(self, A: Floats) -> Floats:
         if self.name == "rbf":
@@ -68,8 +67,11 @@ class Kernel:
                 out[:, start : start + step] = slopes @ (X[start : start + step] - self.origin).T
         else:
             step = max(256, _TILE // len(centres))
+            distances = _Distances(centres) if self.name == "rbf" and X.shape[1] > FEW_FEATURES else None
             for start in range(0, len(X), step):
-                out[:, start : start + step] = coef @ self(centres, X[start : start + step])
+                part = X[start : start + step]
+                K = self(centres, part) if distances is None else self.of_distances(distances.to(part))
+                out[:, start : start + step] = coef @ K
         return out
 
 
@@ -109,17 +111,30 @@ class Expansion:
 
 
 def squared_distances(A: Floats, B: Floats) -> Floats:
-    """|a - b|² for every pair of rows. Centring first keeps far-off features from cancelling."""
-    centre = A.mean(axis=0)
-    left = A - centre
-    right = left if B is A else B - centre
-    out = left @ right.T
-    out *= -2
-    out += np.einsum("ij,ij->i", left, left)[:, None]
-    out += np.einsum("ij,ij->i", right, right)
+    """|a - b|² for every pair of rows."""
+    out = _Distances(A).to(B)
     if B is A:
         np.fill_diagonal(out, 0)
     return np.maximum(out, 0, out=out)
+
+
+class _Distances:
+    """|a - b|² as one product, of (-2a, |a|², 1) and (b, 1, |b|²). Centring keeps far-off features from cancelling."""
+
+    def __init__(self, A: Floats) -> None:
+        self.centre = A.mean(axis=0)
+        self.left = self._lifted(A, norms=-2)
+        self.left[:, :-2] *= -2
+
+    def to(self, B: Floats) -> Floats:
+        """Of shape (len(A), len(B)). Rounding may leave an entry just below zero."""
+        return self.left @ self._lifted(B, norms=-1).T
+
+    def _lifted(self, rows: Floats, norms: int) -> Floats:
+        lifted = np.ones((len(rows), rows.shape[1] + 2))
+        centred = np.subtract(rows, self.centre, out=lifted[:, :-2])
+        lifted[:, norms] = np.einsum("ij,ij->i", centred, centred)
+        return lifted
 
 
 def _plain(array: Floats) -> Floats:
@@ -194,8 +209,6 @@ def _rbf_sum(coef: Floats, centres: Floats, X: Floats, rate: float, tile: Floats
 
 
 @partial(compiled, fastmath=_IN_ORDER)
-def _decay(squared: Floats, rate: float, out: Floats) -> None:
-    for j in range(len(out)):
-        out[j] = rate * squared[j]
-    for j in range(len(out)):
-        out[j] = _exp(out[j])
+def _decay(values: Floats, rate: float) -> None:
+    for j in range(len(values)):
+        values[j] = _exp(rate * max(values[j], 0.0))

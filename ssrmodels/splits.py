@@ -51,7 +51,8 @@ class Splits:
     def gram(self, kernel: Kernel) -> Floats:
         """A new matrix K(X, X). With many features, all kernel widths share one matrix of distances."""
         if kernel.name == "rbf" and self.X.shape[1] > FEW_FEATURES and len(self) > 1:
-            return kernel.of_distances(self.shared("distances", lambda: squared_distances(self.X, self.X)))
+            distances = self.shared("distances", lambda: squared_distances(self.X, self.X))
+            return kernel.of_distances(distances.copy())
         return kernel(self.X, self.X)
 
 

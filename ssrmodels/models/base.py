@@ -45,7 +45,7 @@ class Regressor(RegressorMixin, BaseEstimator):
             and X.size
             and not hasattr(self, "feature_names_in_")
             and (reset or X.shape[1] == self.n_features_in_)
-            and np.isfinite(X).all()
+            and np.isfinite(X.sum())
         ):
             self.n_features_in_: int = X.shape[1]
             return X

@@ -53,7 +53,7 @@ class SSKR(Model):
             f[:] = labels.values
             if (used := weights > 0).any():
                 geometry = splits.shared("geometry", lambda: Geometry(squared_distances(X_U, X_U)))
-                W = kernel.of_distances(geometry.squared)
+                W = kernel.of_distances(geometry.squared.copy())
                 np.fill_diagonal(W, 0)
                 mass = np.exp(labels.log_mass) / weights[used, None, None]
                 f[used] = fixed_points(W, geometry, mass, labels.values)
@@ -102,7 +102,7 @@ def _weights(kernel: Kernel, squared: Floats) -> tuple[Floats, Floats]:
     """W over each row's largest, and the logarithm of that. Far from every column, the nearest still counts."""
     nearest = squared.min(axis=1)
     excess = np.subtract(squared, nearest[:, None], order="C")
-    return kernel.of_distances(excess, out=excess), -nearest / kernel.sigma2
+    return kernel.of_distances(excess), -nearest / kernel.sigma2
 
 
 def _average(kernel: Kernel, squared: Floats, values: Floats) -> _Average:

@@ -30,7 +30,7 @@ def shares_a_kernel(search: Any) -> bool:
 
 
 def best_models(search: GridCV, outer: Splits, folds: list[int]) -> list[Any] | None:
-    """The unfitted model that the search picks on each split, given its number of folds there. None if any fit fails."""
+    """The unfitted model that the search picks on each split, with so many folds. None if any fit fails."""
     rows, axes = outer.labelled, search.grid()
     X, parts, scalings, labels, held_by, first = outer.X[rows], [], [], [], [], 0
     for y, cv in zip(np.where(outer.weight > 0, outer.y, np.nan)[:, rows], folds, strict=True):
