@@ -25,7 +25,7 @@ def test_matrices_and_products_match_scikit_learn(name, features, rows, function
 
 def test_the_exponential_is_right_to_rounding():
     squared = np.concatenate([[0, 1e-300], np.geomspace(1e-12, 99, 100_000)])
-    assert_allclose(Kernel().of_distances(squared), np.exp(-squared), rtol=1e-15)
+    assert_allclose(Kernel().of_distances(squared.copy()), np.exp(-squared), rtol=1e-15)
 
 
 @pytest.mark.parametrize("far", [101.0, 1e4, 1e300, np.inf])
