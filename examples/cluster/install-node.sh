@@ -15,7 +15,7 @@ fi
 uv=tools/bin/uv
 
 if [ "$role" = head ]; then
-  [ -x venv/bin/python ] || $uv venv --quiet --python '>=3.11,<3.14' venv
+  [ -x venv/bin/python ] || $uv venv --quiet --python '>=3.11,<3.15' venv
   $uv pip install --quiet --python venv --reinstall-package ssr-sweeps ./source "$@"
   mkdir -p versions
   venv/bin/python -c 'import sys; print(*sys.version_info[:2], sep=".")' >versions/python
