@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from ssrmodels import limits
+from ssrmodels import limits, threads
 from ssrmodels.arrays import Floats
 from ssrmodels.kernels import KERNELS, Kernel
 from ssrmodels.labels import targets, visible
@@ -119,7 +119,8 @@ class Model(Regressor):
             np.full(len(labelled), -1),
             groups=None if groups is None else np.asarray(groups),
         )
-        fits = self.along({}).fit_path(splits, 1)
+        with threads.suited_to(len(y)):
+            fits = self.along({}).fit_path(splits, 1)
         if fits.errors:
             raise FitError(f"{type(self).__name__}: {fits.errors[0]}.")
         assert fits.functions is not None

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from ssrmodels import threads
 from ssrmodels.arrays import Floats, Integers
 from ssrmodels.labels import fit_on, rows_of
 from ssrmodels.models.base import FitError, Model
@@ -109,7 +110,8 @@ def _score_path(model: Any, path: Path, job: Job, strict: bool) -> Iterator[Scor
     count = len(path.cells)
     try:
         if is_fast(model):
-            fits = model.along(path.varied, count).fit_path(job.splits, count)
+            with threads.suited_to(len(job.splits.X)):
+                fits = model.along(path.varied, count).fit_path(job.splits, count)
         else:
             fits = _fit_split_by_split(model, job.splits)
     except Exception as error:
