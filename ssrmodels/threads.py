@@ -1,7 +1,7 @@
-"""Keep BLAS to one thread on small matrices.
+"""Keep BLAS to one thread where more would not pay.
 
-NumPy and SciPy each bring a BLAS, whose idle threads spin. Between small calls to the two, a search would run up to
-five times slower than on one thread.
+NumPy and SciPy each bring a BLAS, whose idle threads spin. Between short calls to the two, a fit would run up to five
+times slower than on one thread.
 """
 
 from contextlib import AbstractContextManager, nullcontext
@@ -10,12 +10,12 @@ from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-# Below these rows BLAS starts no threads, and above them its threads pay.
-_SMALL = range(64, 2000)
+# On smaller matrices BLAS starts no threads.
+_LEAST_ROWS = 64
 
 
-def suited_to(rows: int) -> AbstractContextManager[Any]:
-    return _blas().limit(limits=1) if rows in _SMALL else nullcontext()
+def for_rows(rows: int, parallel_from: float) -> AbstractContextManager[Any]:
+    return _blas().limit(limits=1) if _LEAST_ROWS <= rows < parallel_from else nullcontext()
 
 
 @cache

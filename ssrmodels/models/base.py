@@ -26,7 +26,7 @@ class Regressor(RegressorMixin, BaseEstimator):
     """What models and searches share: how features are read, and a score over the labelled rows."""
 
     # scikit-learn reads the signature anew for each `get_params`, which a pilot calls thousands of times.
-    _get_param_names = classmethod(cache(BaseEstimator._get_param_names.__func__))
+    _get_param_names: Any = classmethod(cache(BaseEstimator._get_param_names.__func__))  # type: ignore[arg-type]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² over the labelled rows."""
@@ -56,12 +56,13 @@ class Model(Regressor):
     """A regressor whose grid searches share work. A subclass declares `parameters` and writes `fit_path`.
 
     The order of `parameters` breaks ties: among equally good cells, the first parameter's most regularised
-    value wins, then the second's. `most_rows` is the size limit.
+    value wins, then the second's. `most_rows` is the size limit, and BLAS gets its threads from `parallel_from` rows.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {}
     semi_supervised: ClassVar[bool] = False
     most_rows: ClassVar[int] = 20_000
+    parallel_from: ClassVar[float] = 4_000
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         """Fit every split, for `cells` cells. Each path parameter of `self` has shape (cells, 1), or is None."""
@@ -119,7 +120,7 @@ class Model(Regressor):
             np.full(len(labelled), -1),
             groups=None if groups is None else np.asarray(groups),
         )
-        with threads.suited_to(len(y)):
+        with threads.for_rows(len(y), self.parallel_from):
             fits = self.along({}).fit_path(splits, 1)
         if fits.errors:
             raise FitError(f"{type(self).__name__}: {fits.errors[0]}.")

@@ -1,5 +1,6 @@
 """Support vector regression, with a fixed tube or with one that the data decide."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -19,6 +20,7 @@ class SupportVectorModel(DualModel):
     on_demand = True
     shift_invariant = True
     most_rows = 2_000_000
+    parallel_from = math.inf
 
 
 class SVR(SupportVectorModel):

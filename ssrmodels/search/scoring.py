@@ -110,7 +110,7 @@ def _score_path(model: Any, path: Path, job: Job, strict: bool) -> Iterator[Scor
     count = len(path.cells)
     try:
         if is_fast(model):
-            with threads.suited_to(len(job.splits.X)):
+            with threads.for_rows(len(job.splits.X), model.parallel_from):
                 fits = model.along(path.varied, count).fit_path(job.splits, count)
         else:
             fits = _fit_split_by_split(model, job.splits)

@@ -59,10 +59,9 @@ def _fit(
     caps = np.stack([problem.upper, -problem.lower])
     side, rows = np.nonzero(allowed & (caps > 0))
     signs, size = np.where(side, -1.0, 1.0), len(rows)
-    # In these units OSQP's absolute residuals are those of the optimality check.
-    d = problem.Q.diagonal().max() or 1.0
-    unit = scale / d
-    P = problem.Q[np.ix_(rows, rows)] * np.outer(signs, signs / d)
+    # In these units OSQP's absolute residuals are those of the optimality check, or finer if the box is tiny.
+    unit = min(scale / (problem.Q.diagonal().max() or 1.0), caps.max())
+    P = problem.Q[np.ix_(rows, rows)] * np.outer(signs, signs * unit / scale)
     q = (problem.epsilon - signs * problem.z[rows]) / scale
     top = caps[side, rows] / unit
     total = (-np.inf, np.inf) if problem.total is None else (problem.total / unit,) * 2

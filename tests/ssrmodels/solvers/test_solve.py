@@ -127,3 +127,12 @@ def test_the_check_rejects_what_is_not_optimal(kind):
             wrong[0, 0, row] += change
             assert not kkt(wrong) <= 1e-6
     assert kkt(0.999 * right) > 1e-6
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_osqp_solves_a_nearly_linear_problem_in_a_tiny_box(seed):
+    X, y = wave(30, seed=seed)
+    dual = table(gram(X, X, sigma2=16.0), y, np.full((1, 30), 1e-5), "one side with a budget", nu=0.21)
+    found = solve(dual, "osqp")
+    assert found.errors == {}
+    assert_allclose(found.beta, solve(dual).beta, atol=1e-8)
