@@ -117,12 +117,14 @@ def _cost_of_a_trial(workers: int, trials: int) -> float:
 
 
 def _doubling(work: str, script: str, replications: int) -> Figure:
-    one, two = (_sweep(script, replications, workers).wall for workers in (1, 2))
-    return Figure(work, one / two, at_least=1.8, detail=f"{two:.1f} s against {one:.1f} s")
+    one, two = (_sweep(script, replications, workers) for workers in (1, 2))
+    detail = f"{two.wall:.1f} s against {one.wall:.1f} s"
+    detail += f"; side by side, the trials took {two.trials / one.trials:.2f}× as long"
+    return Figure(work, one.wall / two.wall, at_least=1.8, detail=detail)
 
 
-def run(seconds: float = 60.0, rows: int = 2000, workers: int = 16) -> Iterator[Figure]:
-    """`seconds` is one worker's time on the small replications. The long sweep has over four times that work."""
+def run(seconds: float = 90.0, rows: int = 6000, workers: int = 16) -> Iterator[Figure]:
+    """`seconds` is one worker's time on the small replications. The long sweep has over three times that work."""
     first = _sweep("seok2014", 20, workers=2, watch=True)
     yield Figure("A worker's memory on `seok2014`", first.worker_bytes / 1e6, "MB", at_most=500)
 
@@ -133,7 +135,7 @@ def run(seconds: float = 60.0, rows: int = 2000, workers: int = 16) -> Iterator[
         (script := Path(folder, "large.py")).write_text(LARGE.format(rows=rows))
         yield _doubling(f"Two workers against one, one replication of {rows:,} rows", str(script), 1)
 
-    long = _sweep("seok2014", math.ceil(4.5 * replications), workers=2)
+    long = _sweep("seok2014", math.ceil(3.2 * replications), workers=2)
     yield Figure(
         f"Overhead on a sweep of {long.wall:.0f} s",
         100 * (1 - long.trials / (2 * long.wall)),

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import product
@@ -109,7 +110,8 @@ def run() -> Iterator[Figure]:
         rows = stored.load(Folder(Path(scratch, "four")))
 
     start = time.perf_counter()
-    errors = nested(rows.X, rows.y, rows.folds)
+    with warnings.catch_warnings(action="ignore"):
+        errors = nested(rows.X, rows.y, rows.folds)
     theirs = time.perf_counter() - start
     both = ", ".join(
         f"{name} {our_errors[name] ** 0.5:.2f} and {errors[name] ** 0.5:.2f}" for name in errors.index

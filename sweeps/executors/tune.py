@@ -14,6 +14,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -32,7 +33,7 @@ from ray.tune.search import Searcher
 from sweeps.errors import SweepError
 from sweeps.executors import allotment, session
 from sweeps.executors.backlog import Backlog
-from sweeps.executors.dispatch import Dispatcher, Order
+from sweeps.executors.dispatch import Dispatcher, Order, Reply
 from sweeps.executors.guard import Guard
 from sweeps.executors.protocol import Work
 from sweeps.executors.resources import Nodes
@@ -235,7 +236,7 @@ class _Outcomes(tune.Callback):
         self._dispatcher.started(trial.trial_id)
 
     def on_trial_result(self, iteration: int, trials: Any, trial: Trial, result: Any, **_: Any) -> None:
-        self._dispatcher.replied(trial.trial_id, result.pop("reply"))
+        self._dispatcher.replied(trial.trial_id, result.pop("reply").reply)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         self._dispatcher.lost(trial.trial_id, str(trial.get_pickled_error()))
@@ -247,6 +248,13 @@ class _Outcomes(tune.Callback):
             raise _Stop(error) from None
         if self._dispatcher.finished:
             raise _Stop(None)
+
+
+@dataclass(frozen=True, repr=False)
+class _Sealed:
+    """Tune formats each result for its debug log, even when that is off. On bytes, that is most of a driver's work."""
+
+    reply: Reply
 
 
 class _Stop(BaseException):
@@ -301,7 +309,7 @@ class _Worker(tune.Trainable):
     def step(self) -> dict[str, Any]:
         order: Order = self.config["order"]
         reply = self._guard.run(order.block, order.limits) if self._guard else self._problem
-        return {"done": True, "reply": reply}
+        return {"done": True, "reply": _Sealed(reply)}
 
     def cleanup(self) -> None:
         if self._guard:

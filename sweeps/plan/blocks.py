@@ -11,7 +11,7 @@ from sweeps.plan.definition import Definition
 from sweeps.plan.grid import Grid
 from sweeps.spec.samples import Arrays
 
-# A trial costs Tune about 15 ms, and a killed one loses its work.
+# A trial costs Tune some milliseconds, and a killed one loses its work.
 _LEAST_SECONDS, _MOST_SECONDS = 0.5, 10.0
 # Enough that no core idles long at the end, even when the estimates are poor.
 _BLOCKS_PER_CORE = 16
@@ -95,7 +95,16 @@ def plan(definition: Definition, done: np.ndarray, cores: int) -> list[Block]:
     # By replication, so that an unfinished run compares the methods on the same samples; then the longest
     # first, so that short ones fill the gaps at the end.
     pieces.sort(key=lambda piece: (piece.replications[0], -piece.seconds))
-    return list(_packed(pieces, target))
+    blocks = list(_packed(pieces, target))
+    if cores == 1:
+        return blocks
+    return blocks[:-cores] + [piece for block in blocks[-cores:] for piece in _tapered(block)]
+
+
+def _tapered(block: Block) -> Sequence[Block]:
+    """One of the last blocks, cut between its replications, so that the cores finish together."""
+    several = len(block.parts) > 1 or len(block.parts[0].replications) > 1
+    return block.split() if several and block.seconds > 4 * _LEAST_SECONDS else [block]
 
 
 def _missing_parts(definition: Definition, done: np.ndarray) -> list[Part]:

@@ -21,7 +21,7 @@ from sweeps import Sample, Sweep
 from sweeps.errors import SweepError
 from sweeps.executors import allotment, capacity, execute
 from tests.sweeps.executors import hosts, toys
-from tests.sweeps.executors.study import COMMAND, assert_equal_results, write_study
+from tests.sweeps.executors.study import COMMAND, assert_equal_results, hosts_that_worked, write_study
 from tests.sweeps.executors.toys import Span, Toy, failures, outcomes, spans, wait_until
 
 
@@ -67,9 +67,7 @@ def start_and_hold(study):
     marks = study.parent / "marks"
     (marks / "slow").touch()
     driver = start(study)
-    wait_until(
-        lambda: any(study.glob("results/sine/timings/*.parquet")) and (marks / "working").exists(), "results"
-    )
+    wait_until(lambda: hosts_that_worked(study / "results/sine") and (marks / "working").exists(), "results")
     (marks / "hold").touch()
     wait_until((marks / "held").exists, "a trial to be held")
     (marks / "slow").unlink()
