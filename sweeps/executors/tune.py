@@ -131,7 +131,8 @@ def _lean_raylet(launcher: Sequence[str]) -> Iterator[None]:
     """Take workers from the nursery, and do without the dashboard and runtime-environment agents.
 
     The raylet insists on a command and ports for each agent. The command waits on the raylet's pipe, and so ends
-    with it. The port is one that we hold and never answer.
+    with it. It ignores Ctrl-C, since the raylet would end with it, and take the driver down before its last commit.
+    The port is one that we hold and never answer.
     """
     start = services.start_ray_process
 
@@ -142,7 +143,8 @@ def _lean_raylet(launcher: Sequence[str]) -> Iterator[None]:
             command = [word.replace(python, ours) for word in command]
             # Of two values for a flag, the later holds.
             command.append("--num_prestart_python_workers=0")
-            command += [f"--{agent}_agent_command=sh -c cat" for agent in ("dashboard", "runtime_env")]
+            idle = """sh -c 'trap "" INT; exec cat'"""
+            command += [f"--{agent}_agent_command={idle}" for agent in ("dashboard", "runtime_env")]
             ports = ("metrics_agent", "metrics_export", "runtime_env_agent", "dashboard_agent_listen")
             command += [f"--{name}_port={held.getsockname()[1]}" for name in ports]
         return start(command, kind, **options)

@@ -118,7 +118,7 @@ def test_ctrl_c_leaves_nothing_and_the_run_resumes(study, serial_results):
     with start_and_hold(study) as driver:
         scratch = scratch_of(driver)
         os.killpg(driver.pid, signal.SIGINT)
-        assert driver.wait(60) == 130
+        assert driver.wait(60) == 130, driver.stderr.read()
         assert not working_in(study)
         assert "Traceback" not in driver.stderr.read()
     assert not scratch.exists()
