@@ -26,7 +26,7 @@ from benchmarks import peers, twins
 from benchmarks.data import standardised
 from benchmarks.figure import Figure, once, over_sets, seconds
 from ssrmodels import S3VR, SVR, NuSVR, NuTWSVR, warm_up
-from ssrmodels.splits import Splits
+from ssrmodels.core.splits import Splits
 from sweeps.datasets import synthetic
 
 COLD = {"servo": 100, "yacht": 308, "cooling": 768, "red-wine": 1599, "abalone": 4177, "power-plant": 9568}

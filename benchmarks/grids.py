@@ -26,8 +26,8 @@ from benchmarks import peers
 from benchmarks.data import SETS, standardised
 from benchmarks.figure import Figure, once, over_sets, seconds
 from ssrmodels import S3VR, SVR, GridCV, LapSVR, Model, NuSVR
-from ssrmodels.kernels import Kernel
-from ssrmodels.splits import Splits
+from ssrmodels.core.kernels import Kernel
+from ssrmodels.core.splits import Splits
 
 _MOST = 60
 

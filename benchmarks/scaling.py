@@ -30,9 +30,9 @@ import pandas as pd
 import psutil
 
 from benchmarks.figure import Figure
-from sweeps.executors import allotment, execute
-from sweeps.executors.resources import WORKER_BYTES
 from sweeps.plan.blocks import _MOST_SECONDS
+from sweeps.run import allotment, execute
+from sweeps.run.resources import WORKER_BYTES
 
 COMMAND = """
 import atexit, time

@@ -25,7 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import seok_loop
 from benchmarks.figure import Figure, once
-from ssrmodels.search.folds import assign_folds
+from ssrmodels.core.folds import assign_folds
 from sweeps.plan.definition import make_source
 from sweeps.studies import seok2014
 

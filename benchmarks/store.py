@@ -23,8 +23,8 @@ from benchmarks.figure import Figure
 SCRIPT = """
 import numpy as np
 from ssrmodels import GridCV, Parameter
-from ssrmodels.models.base import Model
-from ssrmodels.splits import Fits
+from ssrmodels.core.model import Model
+from ssrmodels.core.splits import Fits
 from sweeps import Sample, Sweep
 
 class Line(Model):

@@ -24,10 +24,10 @@ from benchmarks.data import SETS, standardised
 from benchmarks.figure import Figure, once, over_sets, seconds
 from benchmarks.peers import rbf
 from ssrmodels import TSVR, EpsilonTSVR, GridCV, NuTWSVR
+from ssrmodels.core.grid import paths, size
+from ssrmodels.core.splits import Splits
 from ssrmodels.models.ridge_basis import RidgeBasis
 from ssrmodels.models.twin_model import TwinModel
-from ssrmodels.search.grid import paths, size
-from ssrmodels.splits import Splits
 
 _MOST = 50
 # Solves  minimise ½α'Hα + q'α  subject to  0 ≤ (α, Σα) ≤ top.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ssrmodels.kernels import FEW_FEATURES
+from ssrmodels.core.kernels import FEW_FEATURES
 from ssrmodels.models.svr import SVR
 
 

@@ -20,7 +20,7 @@ touch ~/ray_bootstrap_config.yaml
 head_ip=$(getent ahostsv4 "$(hostname)" | awk 'NR == 1 {print $1}')
 address=$head_ip:$((20000 + SLURM_JOB_ID % 10000))
 scratch=/tmp/ray-$SLURM_JOB_ID
-memory=$(python -c 'from sweeps.executors.allotment import memory; print(memory())')
+memory=$(python -c 'from sweeps.run.allotment import memory; print(memory())')
 options=(
   --block --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus=0
   --memory=$((memory * 4 / 5)) --object-store-memory=$((memory / 5))

@@ -8,12 +8,12 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from sklearn.utils import check_random_state
 
-from ssrmodels import limits
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.jit import compiled, inner
-from ssrmodels.models.base import Model
-from ssrmodels.parameters import Parameter
-from ssrmodels.splits import Fits, Splits
+from ssrmodels.core import limits
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.jit import compiled, inner
+from ssrmodels.core.model import Model
+from ssrmodels.core.parameters import Parameter
+from ssrmodels.core.splits import Fits, Splits
 
 _MOST_IN_PLAY = 12_000
 _ENTRIES_AT_ONCE = 1 << 18

@@ -7,14 +7,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ssrmodels.arrays import Flags, Floats
-from ssrmodels.dual import Dual, Table
-from ssrmodels.jit import compiled
-from ssrmodels.kernels import Expansion, Gram, Kernel
-from ssrmodels.models.base import KernelModel
-from ssrmodels.parameters import Parameter
+from ssrmodels.core.arrays import Flags, Floats
+from ssrmodels.core.dual import Dual, Table
+from ssrmodels.core.jit import compiled
+from ssrmodels.core.kernels import Expansion, Gram, Kernel
+from ssrmodels.core.model import KernelModel
+from ssrmodels.core.parameters import Parameter
+from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.solvers import SOLVERS, Solution, solve
-from ssrmodels.splits import Fits, Splits
 
 # Past these numbers of rows, a model that allows it computes its kernel on demand.
 _HELD_FOR_A_PATH, _HELD_FOR_ONE_FIT = 10_000, 2_000

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import linalg
 
-from ssrmodels.arrays import Floats, Integers
+from ssrmodels.core.arrays import Floats, Integers
 
 # The labels' least share of a row's weight. Without it, a cluster that no label reaches has no fixed point.
 _LEAST_SHARE = 1e-10

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.parameters import Parameter, powers_of_two
-from ssrmodels.splits import Splits
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.splits import Splits
 
 # Least squares keeps gaining from a large penalty on a wide kernel, where a hinge loss has long saturated.
 SQUARED_PENALTY = Parameter(-1, powers_of_two(-2, 14, 2), path=True)

@@ -7,14 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg, sparse
 
-from ssrmodels.arrays import Floats
-from ssrmodels.kernels import Expansion, Kernel, squared_distances
-from ssrmodels.models.base import KernelModel
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.kernels import Expansion, Kernel, squared_distances
+from ssrmodels.core.model import KernelModel
+from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.dual_model import DualModel
 from ssrmodels.models.kernel_ridge import SQUARED_PENALTY, least_squares
 from ssrmodels.models.svr import SVR, TUBE
-from ssrmodels.parameters import Parameter, powers_of_two
-from ssrmodels.splits import Fits, Splits
 
 _GRAPH = {
     "graph_weight": Parameter(+1, (0.0, 64.0), closed=True),

@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import clone
 
-from ssrmodels.arrays import Floats
-from ssrmodels.labels import fit_on
-from ssrmodels.models.base import Model
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.labels import fit_on
+from ssrmodels.core.model import Model
+from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.svr import SVR
 from ssrmodels.search import GridCV, searches_in
 from ssrmodels.search.nested import best_models, shares_a_kernel
-from ssrmodels.splits import Fits, Splits
 
 
 class PilotModel(Model):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ssrmodels.arrays import Floats
+from ssrmodels.core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ssrmodels.kernels import Expansion
-from ssrmodels.models.base import KernelModel
+from ssrmodels.core.kernels import Expansion
+from ssrmodels.core.model import KernelModel
+from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.kernel_ridge import SQUARED_PENALTY, least_squares
 from ssrmodels.models.pilot import PilotModel
-from ssrmodels.parameters import Parameter, powers_of_two
-from ssrmodels.splits import Fits, Splits
 
 
 class _S3LeastSquares(PilotModel, KernelModel):

@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ssrmodels.arrays import Floats
-from ssrmodels.dual import Dual
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.dual import Dual
+from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.dual_model import DualModel
 from ssrmodels.models.pilot import PilotModel
 from ssrmodels.models.svr import PENALTY, TUBE, SupportVectorModel
-from ssrmodels.parameters import Parameter, powers_of_two
-from ssrmodels.splits import Fits, Splits
 
 
 class S3VR(PilotModel, SupportVectorModel):

@@ -7,12 +7,12 @@ from typing import ClassVar
 import numpy as np
 from scipy import special
 
-from ssrmodels.arrays import Floats
-from ssrmodels.kernels import Kernel, squared_distances
-from ssrmodels.models.base import Model
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.kernels import Kernel, squared_distances
+from ssrmodels.core.model import Model
+from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.harmonic import Geometry, fixed_points
-from ssrmodels.parameters import Parameter, powers_of_two
-from ssrmodels.splits import Fits, Splits
 
 _LEAST_MASS = 1e-20
 _ENTRIES_AT_ONCE = 1 << 20

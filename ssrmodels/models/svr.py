@@ -4,10 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ssrmodels.arrays import Floats
-from ssrmodels.dual import Dual
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.dual import Dual
+from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.models.dual_model import DualModel
-from ssrmodels.parameters import Parameter, powers_of_two
 
 PENALTY = Parameter(-1, powers_of_two(-3, 8), path=True)
 TUBE = Parameter(+1, path=True, closed=True)

@@ -7,15 +7,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ssrmodels.arrays import Flags, Floats
-from ssrmodels.dual import Dual
-from ssrmodels.kernels import Expansion, Gram, Kernel
-from ssrmodels.models.base import KernelModel
+from ssrmodels.core.arrays import Flags, Floats
+from ssrmodels.core.dual import Dual
+from ssrmodels.core.kernels import Expansion, Gram, Kernel
+from ssrmodels.core.model import KernelModel
+from ssrmodels.core.parameters import Parameter
+from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.dual_model import DualModel
 from ssrmodels.models.ridge_basis import RidgeBasis
-from ssrmodels.parameters import Parameter
 from ssrmodels.solvers import solve
-from ssrmodels.splits import Fits, Splits
 
 _HELD_ROWS = 2_000
 _ENTRIES_AT_ONCE = 1 << 20

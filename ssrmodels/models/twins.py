@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
+from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.models.svr import NU, TUBE
 from ssrmodels.models.twin_model import Side, TwinModel
-from ssrmodels.parameters import Parameter, powers_of_two
 
 _RIDGE = Parameter(+1, powers_of_two(-10, 2, 2), path=True)
 _PENALTY = Parameter(-1, powers_of_two(-7, 1, 2), path=True)

@@ -4,11 +4,11 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ssrmodels.parameters import declared
+from ssrmodels.core.grid import Axis
+from ssrmodels.core.parameters import declared
 from ssrmodels.search.average import GridAverageCV
 from ssrmodels.search.base import Search, Workload, searches_in
 from ssrmodels.search.evaluation import Evaluation, Finalist
-from ssrmodels.search.grid import Axis
 from ssrmodels.search.grid_cv import GridCV
 from ssrmodels.search.scoring import TIE
 

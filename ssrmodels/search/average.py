@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.kernels import Expansion, Kernel
-from ssrmodels.labels import targets
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.grid import Axis, size
+from ssrmodels.core.kernels import Expansion, Kernel
+from ssrmodels.core.labels import targets
+from ssrmodels.core.splits import Fits, Functions
 from ssrmodels.search.base import Search
-from ssrmodels.search.grid import Axis, size
 from ssrmodels.search.scoring import Job, Scored, pooled, score
-from ssrmodels.splits import Fits, Functions
 
 _NEGLIGIBLE = 1e-12
 # Two cells are alike if their held-out predictions differ, in mean square, by this share of the least error.

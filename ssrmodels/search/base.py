@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.labels import is_semi_supervised, targets, visible
-from ssrmodels.models.base import FitError, Model, Regressor
-from ssrmodels.parameters import declared
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.folds import Scaling, assign_folds, split
+from ssrmodels.core.grid import Axis, axes_of, positions, size
+from ssrmodels.core.labels import is_semi_supervised, targets, visible
+from ssrmodels.core.model import FitError, Model, Regressor
+from ssrmodels.core.parameters import declared
 from ssrmodels.search.evaluation import Evaluation, evaluate
-from ssrmodels.search.folds import Scaling, assign_folds, split
-from ssrmodels.search.grid import Axis, axes_of, positions, size
 from ssrmodels.search.scoring import Job, Scored, is_fast, score
 
 MOST_CELLS = 10_000_000

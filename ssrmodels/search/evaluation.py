@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.models.base import FitError
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.model import FitError
+from ssrmodels.core.splits import Fits
 from ssrmodels.search.scoring import Job, Scored, contenders, describe
-from ssrmodels.splits import Fits
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,14 +8,14 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ssrmodels.arrays import Floats
-from ssrmodels.labels import fit_on, targets, visible
-from ssrmodels.models.base import Regressor
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.folds import Scaling
+from ssrmodels.core.grid import size, values_at
+from ssrmodels.core.labels import fit_on, targets, visible
+from ssrmodels.core.model import Regressor
+from ssrmodels.core.splits import Fits
 from ssrmodels.search.base import Search
-from ssrmodels.search.folds import Scaling
-from ssrmodels.search.grid import size, values_at
 from ssrmodels.search.scoring import contenders, score, with_values
-from ssrmodels.splits import Fits
 
 
 def _has_bounds(wrapper: Any) -> bool:

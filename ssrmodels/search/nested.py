@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ssrmodels.core.folds import Scaling, assign_folds, split
+from ssrmodels.core.grid import size, values_at
+from ssrmodels.core.splits import Splits
 from ssrmodels.models.svr import SupportVectorModel
-from ssrmodels.search.folds import Scaling, assign_folds, split
-from ssrmodels.search.grid import size, values_at
 from ssrmodels.search.grid_cv import GridCV
 from ssrmodels.search.scoring import Job, contenders, is_fast, score
-from ssrmodels.splits import Splits
 
 
 def shares_a_kernel(search: Any) -> bool:

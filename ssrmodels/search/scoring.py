@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ssrmodels import threads
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.labels import fit_on, rows_of
-from ssrmodels.models.base import FitError, Model
-from ssrmodels.search.folds import Scaling, group_codes
-from ssrmodels.search.grid import Axis, Path, paths
-from ssrmodels.splits import Fits, Splits
+from ssrmodels.core import threads
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.folds import Scaling, group_codes
+from ssrmodels.core.grid import Axis, Path, paths
+from ssrmodels.core.labels import fit_on, rows_of
+from ssrmodels.core.model import FitError, Model
+from ssrmodels.core.splits import Fits, Splits
 
 # Cross-validation errors within this share of the least are ties.
 TIE = 1e-6

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssrmodels.arrays import Flags, Floats
-from ssrmodels.dual import Dual, Problem, Table
-from ssrmodels.kernels import Gram
+from ssrmodels.core.arrays import Flags, Floats
+from ssrmodels.core.dual import Dual, Problem, Table
+from ssrmodels.core.kernels import Gram
 from ssrmodels.solvers import working_set
 from ssrmodels.solvers.optimality import KKT_LIMIT, check
 from ssrmodels.solvers.path import walk

@@ -7,8 +7,8 @@ singular direction straight to a bound; since residuals are exact, the ridge doe
 
 import numpy as np
 
-from ssrmodels.arrays import Floats
-from ssrmodels.jit import inner
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.jit import inner
 from ssrmodels.solvers.descent import descend
 from ssrmodels.solvers.factor import (
     close_up,

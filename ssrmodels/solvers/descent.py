@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.jit import inner
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.jit import inner
 from ssrmodels.solvers.factor import backward, dot, remove, subtract
 from ssrmodels.solvers.state import ONES, RESIDUAL, SIGNS, State, keyed, note_move, row_of, value_of
 

@@ -11,8 +11,8 @@ import numpy as np
 from numba import types
 from numba.extending import get_cython_function_address
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.jit import inner
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.jit import inner
 
 _PANEL = 96
 # Below this many multiplications, a call into BLAS costs more than it saves.

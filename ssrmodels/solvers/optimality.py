@@ -12,9 +12,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ssrmodels.arrays import Floats
-from ssrmodels.dual import Problem, Table
-from ssrmodels.jit import compiled, inner
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.dual import Problem, Table
+from ssrmodels.core.jit import compiled, inner
 
 KKT_LIMIT = 1e-6
 

@@ -4,8 +4,8 @@ import numpy as np
 import osqp
 from scipy import sparse
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.dual import Problem
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.dual import Problem
 from ssrmodels.solvers.optimality import KKT_LIMIT, check_one
 
 # OSQP factors a dense matrix as a sparse one, so its time grows steeply with the rows it is given.

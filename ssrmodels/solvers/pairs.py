@@ -6,8 +6,8 @@ kernel it often reaches the optimum itself.
 
 import numpy as np
 
-from ssrmodels.arrays import Floats
-from ssrmodels.jit import inner
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.jit import inner
 from ssrmodels.solvers.state import State, keyed, row_of, value_of
 
 # Rows of `offsets`: what a rise, and then a fall, of β_i costs; in any case, at β_i ≥ 0, and at β_i ≤ 0.

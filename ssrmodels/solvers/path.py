@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ssrmodels.arrays import Floats
-from ssrmodels.dual import Table
-from ssrmodels.jit import compiled, inner
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.dual import Table
+from ssrmodels.core.jit import compiled, inner
 from ssrmodels.solvers.active_set import minimise, price
 from ssrmodels.solvers.factor import close_up, remove
 from ssrmodels.solvers.pairs import pair_steps

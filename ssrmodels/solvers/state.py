@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.jit import inner
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.jit import inner
 
 _NUMBERS = np.dtype(
     [

@@ -6,8 +6,8 @@ the rows that moved and all the others. The last round finds no violator, so the
 
 import numpy as np
 
-from ssrmodels.arrays import Floats
-from ssrmodels.dual import Problem, Table
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.dual import Problem, Table
 from ssrmodels.solvers.path import TOLERANCE, walk
 
 # With more free rows than this, a round moves only the worst of them.

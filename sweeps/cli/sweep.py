@@ -51,7 +51,7 @@ def run(
     retry_failed: Annotated[bool, Option("--retry-failed", help="Compute failed cells again.")] = False,
 ) -> None:
     """Run a sweep, or whatever its results folder still lacks."""
-    from sweeps.executors import head_start
+    from sweeps.run.executors import head_start
 
     out = out or str(Path("results", Path(script).stem))
     options: dict[str, Any] = {"executor": executor.value, "address": address, "workers": workers}

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from sklearn.dummy import DummyRegressor
 
 from ssrmodels import S3VR, SVR, GridAverageCV, GridCV, LapRLS, LapSVR, NuTWSVR
-from ssrmodels.parameters import powers_of_two
+from ssrmodels.core.parameters import powers_of_two
 from sweeps.compare.pls import PLS
 from sweeps.errors import SweepError
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ssrmodels import Model, Parameter
-from ssrmodels.splits import Fits, Splits
+from ssrmodels.core.splits import Fits, Splits
 
 
 class PLS(Model):

@@ -5,17 +5,16 @@ import dis
 import importlib
 import importlib.util
 import inspect
-import site
 import sys
-import sysconfig
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from hashlib import sha256
-from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
+
+from sweeps.ownership import is_library_file as is_library_file
+from sweeps.ownership import is_users_module as is_users_module
 
 _PYTHON = "python{}.{}".format(*sys.version_info)
 _PACKAGES = ("sweeps", "ssrmodels")
@@ -23,26 +22,6 @@ _PACKAGES = ("sweeps", "ssrmodels")
 
 def short_hash(content: str | bytes) -> str:
     return sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()[:16]
-
-
-@cache
-def is_library_file(path: str) -> bool:
-    roots = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    roots += [str(Path(__file__).parents[2] / package) for package in _PACKAGES]
-    file = Path(path).resolve()
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
-    return installed or any(file.is_relative_to(Path(root).resolve()) for root in roots)
-
-
-def is_users_module(name: str | None) -> bool:
-    """Whether a module is a script, a notebook or the user's own, as opposed to installed."""
-    if name is None or name.partition(".")[0] in (*_PACKAGES, *sys.builtin_module_names):
-        return False
-    module = sys.modules.get(name)
-    if name == "__main__" or module is None:
-        return True
-    paths = [getattr(module, "__file__", None), *vars(module).get("__path__", ())]
-    return any(path and not is_library_file(path) for path in paths)
 
 
 def is_users_function(function: FunctionType) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 from ssrmodels.search import as_search
 from sweeps.errors import SweepError, blame
 from sweeps.fingerprints.objects import Fingerprint, array_hash, fingerprint
-from sweeps.fingerprints.opened import files_read
+from sweeps.ownership import files_read
 from sweeps.plan.grid import Grid
 from sweeps.plan.layout import Layout
 from sweeps.spec.metrics import Metric

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sweeps.errors import SweepError
-from sweeps.executors import capacity
+from sweeps.run.executors import capacity
 
 
 @dataclass(frozen=True)

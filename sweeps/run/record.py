@@ -6,7 +6,7 @@ from functools import cache
 from importlib import metadata
 from typing import Any
 
-from ssrmodels.labels import is_semi_supervised
+from ssrmodels.core.labels import is_semi_supervised
 from sweeps.errors import SweepError
 from sweeps.plan.definition import Definition, Method, sample_hash
 from sweeps.plan.grid import column_type, for_json, typed

@@ -13,6 +13,7 @@ from sweeps.errors import SweepError
 from sweeps.plan.definition import Method, define, make_method, make_source
 from sweeps.plan.grid import plain
 from sweeps.resume.changes import changes
+from sweeps.run.trial import score
 from sweeps.spec.metrics import Metric
 from sweeps.spec.samples import Source
 from sweeps.spec.scripts import load_sweep
@@ -20,7 +21,6 @@ from sweeps.spec.sweep import Sweep, check_known
 from sweeps.store import Store
 from sweeps.store.folder import Location
 from sweeps.store.schema import KEYS
-from sweeps.trial import score
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from sweeps.errors import SweepError
-from sweeps.executors import execute
 from sweeps.plan.blocks import Block, plan
 from sweeps.plan.definition import Definition, define
 from sweeps.resume.reconcile import Reconciler
 from sweeps.resume.situation import assess, existing_store
+from sweeps.run.executors import execute
 from sweeps.run.options import Options
 from sweeps.run.progress import Progress
 from sweeps.run.record import record, versions
+from sweeps.run.trial import Trials
 from sweeps.selection import Selector
 from sweeps.spec.scripts import refuse_if_loading
 from sweeps.spec.sweep import Sweep
@@ -29,7 +30,6 @@ from sweeps.store.manifest import RunEntry
 from sweeps.store.reader import Store
 from sweeps.store.transaction import recover
 from sweeps.store.writer import Batch, Writer
-from sweeps.trial import Trials
 
 # Computed again, a cell's error can move by rounding, and so hand a tie to a cell that has no predictions.
 _MOST_ROUNDS = 3

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ssrmodels.core.parameters import powers_of_two as powers_of_two
 from sweeps.errors import SweepError
 from sweeps.spec.data import DataSet, Sample
 from sweeps.spec.metrics import BUILT_IN, Metric

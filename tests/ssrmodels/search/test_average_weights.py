@@ -5,7 +5,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 from ssrmodels import COREG, S3VR, SSKR, SVR, TSVR, EpsilonTSVR, GridAverageCV, GridCV, LapSVR, NuSVR, NuTWSVR
-from ssrmodels.labels import fit_on
+from ssrmodels.core.labels import fit_on
 from ssrmodels.search import average
 
 RNG = np.random.default_rng(0)

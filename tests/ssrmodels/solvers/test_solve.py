@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ssrmodels import Dual, solvers
-from ssrmodels.dual import Table
-from ssrmodels.kernels import Gram, Kernel
+from ssrmodels.core.dual import Table
+from ssrmodels.core.kernels import Gram, Kernel
 from ssrmodels.solvers import solve
 from ssrmodels.solvers.optimality import check
 from tests.ssrmodels.references import gram

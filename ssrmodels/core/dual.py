@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ssrmodels.arrays import Flags, Floats, Integers
-from ssrmodels.kernels import Gram
+from ssrmodels.core.arrays import Flags, Floats, Integers
+from ssrmodels.core.kernels import Gram
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from sweeps.errors import SweepError
-from sweeps.executors import allotment
-from sweeps.executors.protocol import Block, Work
+from sweeps.run import allotment
+from sweeps.run.protocol import Block, Work
 
 B = TypeVar("B", bound=Block)
 Outcome = TypeVar("Outcome")
@@ -40,7 +40,7 @@ def head_start(executor: str, address: str | None) -> AbstractContextManager[obj
     """A context in which a spare core loads a local Ray's worker, while the caller loads its sweep."""
     if executor != "ray" or address is not None or not hasattr(os, "fork") or allotment.cpus() == 1:
         return nullcontext()
-    from sweeps.executors.session import open_nursery
+    from sweeps.run.session import open_nursery
 
     return open_nursery()
 
@@ -71,16 +71,16 @@ def execute(
         raise SweepError("Ray and timeouts need Linux, macOS or WSL. Here, use the serial executor.")
 
     # Imported late: a finished sweep needs none of this.
-    from sweeps.executors import session
-    from sweeps.executors.backlog import Backlog
-    from sweeps.executors.serial import run_serially
+    from sweeps.run import session
+    from sweeps.run.backlog import Backlog
+    from sweeps.run.serial import run_serially
 
     if executor == "serial":
         run_serially(work, blocks, commit, timeout)
         return
     with session.prepared(address) as place:
         with session.collector_paused():
-            from sweeps.executors.tune import run_on_tune
+            from sweeps.run.tune import run_on_tune
 
         run_on_tune(
             work, Backlog(work, blocks, commit, timeout), place, cores if address is None else workers

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sweeps.executors.protocol import Block, Work
+from sweeps.run.protocol import Block, Work
 
 log = logging.getLogger(__name__)
 

@@ -15,9 +15,9 @@ import pytest
 
 from sweeps import DataSet
 from sweeps.errors import SweepError
-from sweeps.executors import mirror
-from sweeps.executors.shipment import pack
-from tests.sweeps.executors.toys import Toy
+from sweeps.run import mirror
+from sweeps.run.shipment import pack
+from tests.sweeps.run.executors.toys import Toy
 
 SCRIPT = """
 import functools, os

@@ -19,10 +19,10 @@ from threadpoolctl import threadpool_info
 from ssrmodels import SVR, GridCV
 from sweeps import Sample, Sweep
 from sweeps.errors import SweepError
-from sweeps.executors import allotment, capacity, execute
-from tests.sweeps.executors import hosts, toys
-from tests.sweeps.executors.study import COMMAND, assert_equal_results, hosts_that_worked, write_study
-from tests.sweeps.executors.toys import Span, Toy, failures, outcomes, spans, wait_until
+from sweeps.run import allotment, capacity, execute
+from tests.sweeps.run.executors import hosts, toys
+from tests.sweeps.run.executors.study import COMMAND, assert_equal_results, hosts_that_worked, write_study
+from tests.sweeps.run.executors.toys import Span, Toy, failures, outcomes, spans, wait_until
 
 
 @pytest.fixture
@@ -191,7 +191,7 @@ def test_cells_that_crash_or_hang_fail_alone(tmp_path):
 
 
 def test_a_cell_that_keeps_killing_rays_worker_fails(monkeypatch):
-    monkeypatch.setattr("sweeps.executors.backlog.TRIES", 2)
+    monkeypatch.setattr("sweeps.run.backlog.TRIES", 2)
 
     def compute(cell):
         if cell == 1:

@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from ssrmodels import limits, threads
-from ssrmodels.arrays import Floats
-from ssrmodels.kernels import KERNELS, Kernel
-from ssrmodels.labels import targets, visible
-from ssrmodels.parameters import Parameter, powers_of_two
-from ssrmodels.splits import Fits, Splits
+from ssrmodels.core import limits, threads
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.kernels import KERNELS, Kernel
+from ssrmodels.core.labels import targets, visible
+from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.splits import Fits, Splits
 
 
 class FitError(ValueError):

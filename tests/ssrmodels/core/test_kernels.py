@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ssrmodels.kernels import KERNELS, Kernel
+from ssrmodels.core.kernels import KERNELS, Kernel
 from tests.ssrmodels.references import gram
 
 

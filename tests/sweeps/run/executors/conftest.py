@@ -2,7 +2,7 @@ import subprocess
 
 import pytest
 
-from tests.sweeps.executors.study import COMMAND, write_study
+from tests.sweeps.run.executors.study import COMMAND, write_study
 
 
 @pytest.fixture(scope="session")

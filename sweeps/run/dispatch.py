@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import cloudpickle
 
 from sweeps.errors import SweepError
-from sweeps.executors.backlog import Attempt, Backlog, Limits, Mishap
-from sweeps.executors.guard import read_reply
-from sweeps.executors.resources import Nodes
+from sweeps.run.backlog import Attempt, Backlog, Limits, Mishap
+from sweeps.run.guard import read_reply
+from sweeps.run.resources import Nodes
 
 log = logging.getLogger(__name__)
 

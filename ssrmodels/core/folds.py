@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.splits import Splits
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.splits import Splits
 
 
 @dataclass(frozen=True, eq=False)

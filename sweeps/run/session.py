@@ -22,8 +22,8 @@ from urllib.parse import urlsplit
 import psutil
 
 from sweeps.errors import SweepError
-from sweeps.executors import nursery
-from sweeps.executors.guard import ONE_THREAD
+from sweeps.run import nursery
+from sweeps.run.guard import ONE_THREAD
 
 SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",

@@ -24,8 +24,8 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 from sweeps.errors import SweepError
-from sweeps.executors.backlog import Limits, Mishap
-from sweeps.executors.protocol import Work
+from sweeps.run.backlog import Limits, Mishap
+from sweeps.run.protocol import Work
 
 POLL_SECONDS = 0.25
 PR_SET_PDEATHSIG = 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from sweeps.executors import execute
+from sweeps.run.executors import execute
 
 
 @dataclass(frozen=True)

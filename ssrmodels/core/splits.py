@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ssrmodels.arrays import Flags, Floats, Integers
-from ssrmodels.kernels import FEW_FEATURES, Kernel, squared_distances
+from ssrmodels.core.arrays import Flags, Floats, Integers
+from ssrmodels.core.kernels import FEW_FEATURES, Kernel, squared_distances
 
 T = TypeVar("T")
 # Maps rows of features to values of shape (cells, rows). It must be picklable.

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.sweeps.executors import hosts
-from tests.sweeps.executors.hosts import ADDRESSES, CHECKOUT
-from tests.sweeps.executors.study import assert_equal_results, held, hosts_that_worked, write_study
-from tests.sweeps.executors.toys import wait_until
+from tests.sweeps.run.executors import hosts
+from tests.sweeps.run.executors.hosts import ADDRESSES, CHECKOUT
+from tests.sweeps.run.executors.study import assert_equal_results, held, hosts_that_worked, write_study
+from tests.sweeps.run.executors.toys import wait_until
 
 KEY = ".ssh/ssr-sweeps"
 

@@ -23,8 +23,8 @@ import cloudpickle
 import numpy as np
 
 from sweeps.errors import SweepError
-from sweeps.executors.mirror import Mirror, stage
-from sweeps.executors.protocol import Work
+from sweeps.run.mirror import Mirror, stage
+from sweeps.run.protocol import Work
 
 OUR_PACKAGES = ("sweeps", "ssrmodels")
 OUR_HOME = Path(__file__).resolve().parents[2]

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ssrmodels.arrays import Floats, Integers
-from ssrmodels.jit import compiled, inner
+from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.jit import compiled, inner
 
 KERNELS = ("rbf", "linear", "poly")
 # With more features than this, a matrix product gives distances faster than differences do.

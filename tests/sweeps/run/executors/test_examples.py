@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.sweeps.executors import hosts
-from tests.sweeps.executors.hosts import CHECKOUT
-from tests.sweeps.executors.study import assert_equal_results, held, hosts_that_worked, write_study
-from tests.sweeps.executors.toys import wait_until
+from tests.sweeps.run.executors import hosts
+from tests.sweeps.run.executors.hosts import CHECKOUT
+from tests.sweeps.run.executors.study import assert_equal_results, held, hosts_that_worked, write_study
+from tests.sweeps.run.executors.toys import wait_until
 
 SLURM_CONF = """
 ClusterName=test

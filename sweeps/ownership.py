@@ -1,18 +1,40 @@
-"""Noticing which data files a generator reads."""
+"""Telling the user's own code and data files from what is installed."""
 
 import os
+import site
 import sys
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from sweeps.fingerprints.code import is_library_file
-
+_PACKAGES = ("sweeps", "ssrmodels")
 _WATCHED: ContextVar[set[str] | None] = ContextVar("watched", default=None)
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/zoneinfo/")
 _CODE = (".py", ".pyc", ".nbi", ".nbc")
+
+
+@cache
+def is_library_file(path: str) -> bool:
+    roots = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
+    roots += [str(Path(__file__).parents[1] / package) for package in _PACKAGES]
+    file = Path(path).resolve()
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(file.parts)
+    return installed or any(file.is_relative_to(Path(root).resolve()) for root in roots)
+
+
+def is_users_module(name: str | None) -> bool:
+    """Whether a module is a script, a notebook or the user's own, as opposed to installed."""
+    if name is None or name.partition(".")[0] in (*_PACKAGES, *sys.builtin_module_names):
+        return False
+    module = sys.modules.get(name)
+    if name == "__main__" or module is None:
+        return True
+    paths = [getattr(module, "__file__", None), *vars(module).get("__path__", ())]
+    return any(path and not is_library_file(path) for path in paths)
 
 
 @contextmanager

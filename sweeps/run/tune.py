@@ -31,13 +31,13 @@ from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
 from sweeps.errors import SweepError
-from sweeps.executors import allotment, session
-from sweeps.executors.backlog import Backlog
-from sweeps.executors.dispatch import Dispatcher, Order, Reply
-from sweeps.executors.guard import Guard
-from sweeps.executors.protocol import Work
-from sweeps.executors.resources import Nodes
-from sweeps.executors.shipment import Shipment, pack
+from sweeps.run import allotment, session
+from sweeps.run.backlog import Backlog
+from sweeps.run.dispatch import Dispatcher, Order, Reply
+from sweeps.run.guard import Guard
+from sweeps.run.protocol import Work
+from sweeps.run.resources import Nodes
+from sweeps.run.shipment import Shipment, pack
 
 
 def run_on_tune(work: Work[Any, Any], backlog: Backlog, place: session.Session, workers: int | None) -> None:

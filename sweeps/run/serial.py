@@ -7,9 +7,9 @@ from typing import Any
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
-from sweeps.executors.backlog import Backlog, Mishap
-from sweeps.executors.guard import Guard, read_reply
-from sweeps.executors.protocol import Block, Work
+from sweeps.run.backlog import Backlog, Mishap
+from sweeps.run.guard import Guard, read_reply
+from sweeps.run.protocol import Block, Work
 
 
 def run_serially(

@@ -11,9 +11,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sweeps.errors import SweepError
-from sweeps.executors import backlog, guard, serial
-from tests.sweeps.executors import toys
-from tests.sweeps.executors.toys import failures, outcomes, spans
+from sweeps.run import backlog, guard, serial
+from tests.sweeps.run.executors import toys
+from tests.sweeps.run.executors.toys import failures, outcomes, spans
 
 
 def guarded(compute, blocks, timeout=60):

@@ -8,7 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from ssrmodels.arrays import Floats
+from ssrmodels.core.arrays import Floats
 
 
 def is_semi_supervised(estimator: Any) -> bool:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from ssrmodels.arrays import Integers
-from ssrmodels.parameters import Parameter, declared
+from ssrmodels.core.arrays import Integers
+from ssrmodels.core.parameters import Parameter, declared
 
 
 @dataclass(frozen=True)

@@ -30,12 +30,10 @@ def serve(listener: socket.socket) -> None:
     import select
     import signal
 
-    from sweeps.executors.session import collector_paused
+    from sweeps.run.session import collector_paused
 
     with collector_paused():
         import ssrmodels
-        import sweeps.executors.tune
-        import sweeps.trial  # noqa: F401
 
         ssrmodels.warm_up()
         gc.freeze()

@@ -11,8 +11,8 @@ import pytest
 
 import sweeps
 from sweeps.errors import SweepError
-from sweeps.executors import allotment, capacity, execute
-from tests.sweeps.executors.toys import Toy, spans
+from sweeps.run import allotment, capacity, execute
+from tests.sweeps.run.executors.toys import Toy, spans
 
 GB = 2**30
 
@@ -67,7 +67,7 @@ def test_the_affinity_mask_holds():
 )
 def test_auto_starts_ray_only_when_that_pays(machine, monkeypatch, blocks, options, on_ray):
     calls, arrived = [], []
-    monkeypatch.setattr("sweeps.executors.tune.run_on_tune", lambda *given: calls.append(given))
+    monkeypatch.setattr("sweeps.run.tune.run_on_tune", lambda *given: calls.append(given))
     execute(Toy(str), blocks, arrived.append, executor="auto", **options)
     assert (len(calls), len(arrived)) == ((1, 0) if on_ray else (0, len(blocks)))
 

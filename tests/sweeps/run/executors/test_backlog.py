@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sweeps.errors import SweepError
-from sweeps.executors.backlog import TRIES, Backlog, Mishap
-from sweeps.executors.dispatch import Dispatcher
-from sweeps.executors.resources import WORKER_BYTES, Nodes
-from tests.sweeps.executors.toys import Span, Toy, failures, spans
+from sweeps.run.backlog import TRIES, Backlog, Mishap
+from sweeps.run.dispatch import Dispatcher
+from sweeps.run.resources import WORKER_BYTES, Nodes
+from tests.sweeps.run.executors.toys import Span, Toy, failures, spans
 
 GB = 2**30
 

@@ -1,0 +1,38 @@
+from .core.dual import Dual
+from .core.labels import is_semi_supervised
+from .core.model import FitError, Model
+from .core.parameters import Parameter
+from .models.coreg import COREG
+from .models.dual_model import DualModel
+from .models.laplacian import LapRLS, LapSVR
+from .models.s3_least_squares import S3KRR, S3LSSVR
+from .models.s3vr import S3VR
+from .models.sskr import SSKR
+from .models.svr import SVR, NuSVR
+from .models.twins import TSVR, EpsilonTSVR, NuTWSVR
+from .search import GridAverageCV, GridCV
+from .warm import warm_up
+
+__all__ = [
+    "COREG",
+    "S3KRR",
+    "S3LSSVR",
+    "S3VR",
+    "SSKR",
+    "SVR",
+    "TSVR",
+    "Dual",
+    "DualModel",
+    "EpsilonTSVR",
+    "FitError",
+    "GridAverageCV",
+    "GridCV",
+    "LapRLS",
+    "LapSVR",
+    "Model",
+    "NuSVR",
+    "NuTWSVR",
+    "Parameter",
+    "is_semi_supervised",
+    "warm_up",
+]

@@ -1,0 +1,1 @@
+"""What models, solvers and searches share."""
