@@ -51,20 +51,17 @@ def run(
     retry_failed: Annotated[bool, Option("--retry-failed", help="Compute failed cells again.")] = False,
 ) -> None:
     """Run a sweep, or whatever its results folder still lacks."""
-    from sweeps.run.executors import head_start
-
     out = out or str(Path("results", Path(script).stem))
     options: dict[str, Any] = {"executor": executor.value, "address": address, "workers": workers}
     options |= {"redo": redo or (), "retry_failed": retry_failed}
-    with head_start("serial" if dry_run else executor.value, address):
-        preload("sweeps.run.runner", "sweeps.summary")
-        from sweeps.spec.scripts import load_sweep
+    preload("sweeps.run.runner", "sweeps.summary")
+    from sweeps.spec.scripts import load_sweep
 
-        sweep = load_sweep(script).with_settings(replications=replications, solver=solver and solver.value)
-        if dry_run:
-            typer.echo(sweep.dry_run(out, **options))
-        else:
-            typer.echo(sweep.run(out, timeout=timeout, **options).overview(**terminal()))
+    sweep = load_sweep(script).with_settings(replications=replications, solver=solver and solver.value)
+    if dry_run:
+        typer.echo(sweep.dry_run(out, **options))
+    else:
+        typer.echo(sweep.run(out, timeout=timeout, **options).overview(**terminal()))
 
 
 def list_studies() -> None:

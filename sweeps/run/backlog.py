@@ -2,11 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-from sweeps.run.protocol import Block, Work
+from typing import Any, Protocol, Self
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +20,53 @@ SLACK = 4
 # Stopping such a block too soon only costs a split. So the search for a hung cell allows each part
 # little time, though at least this much, and keeps its full patience for single cells.
 SEARCH_SECONDS = 1.0
+
+
+class Block(Protocol):
+    """One trial's share of a sweep. Small, and picklable."""
+
+    @property
+    def seconds(self) -> float:
+        """Estimated time on one core."""
+
+    @property
+    def memory(self) -> int:
+        """Estimated peak bytes, beyond an idle worker's."""
+
+    @property
+    def config(self) -> Mapping[str, Any]:
+        """What Tune's callbacks see of the block: text and numbers."""
+
+    def split(self) -> Sequence[Self]:
+        """Smaller blocks that cover the same cells; none if this is a single cell."""
+
+
+class Outcome(Protocol):
+    @property
+    def report(self) -> Mapping[str, float]:
+        """What Tune's callbacks see of a computed block."""
+
+
+class Work(Protocol):
+    """All that the trials share, data and methods included. It travels to each node once."""
+
+    @property
+    def script(self) -> str | None:
+        """The user's script, whose folder goes to a cluster's nodes."""
+
+    @property
+    def files(self) -> Sequence[str]:
+        """Further files that the trials are known to read."""
+
+    def run(self, block: Any, /) -> Outcome:
+        """Compute a block. A fit that raises comes back as a failed cell, not as an exception."""
+
+    def fail(self, block: Any, error: str, /) -> Outcome:
+        """Mark every cell of a block as failed, without running any of the user's code."""
+
+
+# Cuts the next block, given how many cores share what is left. None means that there is none for now.
+Take = Callable[[int], Block | None]
 
 
 @dataclass(frozen=True)
@@ -52,15 +97,16 @@ class Backlog:
     """Hands out attempts in order. Those that follow a mishap go last, so healthy work is done first."""
 
     def __init__(
-        self,
-        work: Work[Any, Any],
-        blocks: Sequence[Block],
-        commit: Callable[[Any], object],
-        timeout: float | None,
+        self, work: Work, take: Take, commit: Callable[[Any], object], timeout: float | None
     ) -> None:
-        self._work, self.commit, self._timeout = work, commit, timeout
+        self.work, self._take, self.commit, self._timeout = work, take, commit, timeout
         self._causes: set[str] = set()
-        self.waiting = deque(self._attempt(block, searching=False) for block in blocks)
+        self.waiting = deque[Attempt]()
+
+    def next(self, cores: int) -> Attempt | None:
+        if (block := self._take(cores)) is not None:
+            return self._attempt(block, searching=False)
+        return self.waiting.popleft() if self.waiting else None
 
     def recover(self, attempt: Attempt, mishap: Mishap) -> None:
         """Split the block. A single cell is tried again, or else fails."""
@@ -75,7 +121,7 @@ class Backlog:
         if parts := attempt.block.split():
             self.waiting.extend(self._attempt(part, searching=mishap.hung) for part in parts)
         elif mishap.hung or again.deaths >= TRIES:
-            self.commit(self._work.fail(attempt.block, f"The fit {mishap.cause}."))
+            self.commit(self.work.fail(attempt.block, f"The fit {mishap.cause}."))
         else:
             self.waiting.append(again)
 

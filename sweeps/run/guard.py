@@ -23,9 +23,9 @@ import numpy as np
 import psutil
 from threadpoolctl import threadpool_limits
 
+import ssrmodels
 from sweeps.errors import SweepError
-from sweeps.run.backlog import Limits, Mishap
-from sweeps.run.protocol import Work
+from sweeps.run.backlog import Limits, Mishap, Work
 
 POLL_SECONDS = 0.25
 PR_SET_PDEATHSIG = 1
@@ -48,11 +48,7 @@ ONE_THREAD = dict.fromkeys(
 class Guard:
     """One child serves block after block, and is replaced after a mishap."""
 
-    def __init__(self, work: Work[Any, Any]) -> None:
-        import ssrmodels
-
-        # Before any fork: compiling must not count against a timeout, or be repeated by each child.
-        ssrmodels.warm_up()
+    def __init__(self, work: Work) -> None:
         self._work = work
         self._child: psutil.Process | None = None
 
@@ -83,6 +79,8 @@ class Guard:
             return 0
 
     def _fork(self) -> psutil.Process:
+        # Compiling must not count against a timeout, or be repeated by each child.
+        ssrmodels.warm_up()
         self._pipe, childs_end = Pipe()
         sys.stdout.flush()
         # Python warns of forking with threads. The child touches nothing that they own.
@@ -128,7 +126,7 @@ def read_reply(reply: bytes) -> Any:
     return outcome
 
 
-def _serve(work: Work[Any, Any], pipe: Connection) -> NoReturn:
+def _serve(work: Work, pipe: Connection) -> NoReturn:
     code = 1
     try:
         if sys.platform == "linux":
@@ -151,7 +149,7 @@ def _serve(work: Work[Any, Any], pipe: Connection) -> NoReturn:
         os._exit(code)
 
 
-def _reply(work: Work[Any, Any], block: Any) -> bytes:
+def _reply(work: Work, block: Any) -> bytes:
     try:
         return cloudpickle.dumps((work.run(block), None))
     except SweepError as error:

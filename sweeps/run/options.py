@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sweeps.errors import SweepError
-from sweeps.run.executors import capacity
+from sweeps.run.executors import Executor
 
 
 @dataclass(frozen=True)
@@ -23,4 +23,4 @@ class Options:
             raise SweepError(f"The timeout must be a positive number of seconds, not {self.timeout}.")
 
     def cores(self) -> int:
-        return capacity(self.executor, self.address, self.workers)
+        return Executor(self.executor, self.address, self.workers).cores

@@ -15,7 +15,7 @@ from sweeps.plan.blocks import Block, plan
 from sweeps.plan.definition import Definition, define
 from sweeps.resume.reconcile import Reconciler
 from sweeps.resume.situation import assess, existing_store
-from sweeps.run.executors import execute
+from sweeps.run.executors import Executor
 from sweeps.run.options import Options
 from sweeps.run.progress import Progress
 from sweeps.run.record import record, versions
@@ -125,14 +125,8 @@ def _compute(
         return selected.take(np.argsort(definition.layout.locate(selected).unit))
 
     with progress, Committer(lambda batch: writer.append(batch, selector.add(batch.cells))) as committer:
-        execute(
-            trials,
-            blocks,
-            arrive,
-            executor=options.executor,
-            address=options.address,
-            workers=options.workers,
-            timeout=options.timeout,
-        )
+        left = iter(blocks)
+        with Executor(options.executor, options.address, options.workers, options.timeout) as executor:
+            executor.run(trials, lambda _: next(left, None), arrive, sum(block.seconds for block in blocks))
     manifest["runs"][-1].update({"seconds": round(time.monotonic() - started, 3), "cells": progress.done})
     writer.finish(in_order)

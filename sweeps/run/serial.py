@@ -1,34 +1,28 @@
 """The executor that needs no Ray: one block after another, on one core."""
 
-from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any
 
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
 from sweeps.run.backlog import Backlog, Mishap
 from sweeps.run.guard import Guard, read_reply
-from sweeps.run.protocol import Block, Work
 
 
-def run_serially(
-    work: Work[Any, Any], blocks: Sequence[Block], commit: Callable[[Any], object], timeout: float | None
-) -> None:
-    """Run in this process, where debuggers and profilers work, unless a timeout calls for a guard."""
-    if timeout is None:
-        # One thread, as on a worker, so that both executors add numbers in the same order.
-        with threadpool_limits(1):
-            for block in blocks:
-                commit(work.run(block))
-        return
+def run_serially(backlog: Backlog) -> None:
+    """Run in this process, where debuggers and profilers work."""
+    # One thread, as on a worker, so that both executors add numbers in the same order.
+    with threadpool_limits(1):
+        while attempt := backlog.next(cores=1):
+            backlog.commit(backlog.work.run(attempt.block))
 
-    backlog = Backlog(work, blocks, commit, timeout)
-    with closing(Guard(work)) as guard:
-        while backlog.waiting:
-            attempt = backlog.waiting.popleft()
+
+def run_guarded(backlog: Backlog) -> None:
+    """Run in a child of this process, so that a crash or a hang costs only its cells."""
+    with closing(Guard(backlog.work)) as guard:
+        while attempt := backlog.next(cores=1):
             reply = guard.run(cloudpickle.dumps(attempt.block), attempt.limits)
             if isinstance(reply, Mishap):
                 backlog.recover(attempt, reply)
             else:
-                commit(read_reply(reply))
+                backlog.commit(read_reply(reply))

@@ -23,8 +23,8 @@ import cloudpickle
 import numpy as np
 
 from sweeps.errors import SweepError
+from sweeps.run.backlog import Work
 from sweeps.run.mirror import Mirror, stage
-from sweeps.run.protocol import Work
 
 OUR_PACKAGES = ("sweeps", "ssrmodels")
 OUR_HOME = Path(__file__).resolve().parents[2]
@@ -57,7 +57,7 @@ class Shipment:
         return unpickler.load()
 
 
-def pack(work: Work[Any, Any], staging: Path | None) -> Shipment:
+def pack(work: Work, staging: Path | None) -> Shipment:
     """For a cluster, the user's files are gathered in `staging`. Workers must start in a copy of that."""
     import_path = [os.path.abspath(entry) for entry in sys.path]
     mirror = None

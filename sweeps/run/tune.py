@@ -32,15 +32,14 @@ from ray.tune.search import Searcher
 
 from sweeps.errors import SweepError
 from sweeps.run import allotment, session
-from sweeps.run.backlog import Backlog
+from sweeps.run.backlog import Backlog, Work
 from sweeps.run.dispatch import Dispatcher, Order, Reply
 from sweeps.run.guard import Guard
-from sweeps.run.protocol import Work
 from sweeps.run.resources import Nodes
 from sweeps.run.shipment import Shipment, pack
 
 
-def run_on_tune(work: Work[Any, Any], backlog: Backlog, place: session.Session, workers: int | None) -> None:
+def run_on_tune(work: Work, backlog: Backlog, place: session.Session, workers: int | None) -> None:
     if ray.is_initialized():
         raise SweepError(
             "This process is already connected to Ray. Call ray.shutdown() before the sweep, and pass "

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import psutil
 
-from sweeps.run.executors import execute
+from sweeps.run.executors import Executor
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,12 @@ class Toy:
 
 def spans(count, size=1, **options):
     return [Span(range(n * size, (n + 1) * size), **options) for n in range(count)]
+
+
+def execute(work, blocks, commit, executor="ray", **options):
+    left = iter(blocks)
+    with Executor(executor, **options) as running:
+        running.run(work, lambda _: next(left, None), commit, sum(block.seconds for block in blocks))
 
 
 def outcomes(compute, blocks, **options):
