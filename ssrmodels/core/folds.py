@@ -1,6 +1,5 @@
 """Divide the labelled rows into folds, and scale each split from its own labels."""
 
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -8,28 +7,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Splits
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """Standardisation: subtract `centre`, and divide by `spread`."""
-
-    centre: Any = 0.0
-    spread: Any = 1.0
-
-    @classmethod
-    def of(cls, values: Floats, axis: int = 0, where: Any = True) -> "Scaling":
-        centre, spread = values.mean(axis, where=where), values.std(axis, where=where)
-        # What is constant but for rounding stays constant.
-        return cls(centre, np.where(spread > 1e-13 * np.abs(centre), spread, 1.0))
-
-    def apply(self, values: Floats) -> Floats:
-        return (values - self.centre) / self.spread
-
-    def undo(self, values: Floats, split: Any = -1) -> Floats:
-        """Back to the user's units, for targets that were scaled split by split."""
-        return values * self.spread[split] + self.centre[split]
 
 
 def assign_folds(y: Floats, groups: Any, cv: Any, random_state: Any) -> Integers:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from ssrmodels.core import limits, threads
+from ssrmodels.core import limits
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.kernels import KERNELS, Kernel
 from ssrmodels.core.labels import targets, visible
@@ -120,7 +120,7 @@ class Model(Regressor):
             np.full(len(labelled), -1),
             groups=None if groups is None else np.asarray(groups),
         )
-        with threads.for_rows(len(y), self.parallel_from):
+        with limits.blas_threads(len(y), self.parallel_from):
             fits = self.along({}).fit_path(splits, 1)
         if fits.errors:
             raise FitError(f"{type(self).__name__}: {fits.errors[0]}.")

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.utils import check_array
 
 from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.folds import Scaling, assign_folds, split
+from ssrmodels.core.folds import assign_folds, split
 from ssrmodels.core.grid import Axis, axes_of, positions, size
 from ssrmodels.core.labels import is_semi_supervised, targets, visible
 from ssrmodels.core.model import FitError, Model, Regressor
 from ssrmodels.core.parameters import declared
+from ssrmodels.core.scaling import Scaling
 from ssrmodels.search.evaluation import Evaluation, evaluate
 from ssrmodels.search.scoring import Job, Scored, is_fast, score
 

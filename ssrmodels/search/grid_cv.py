@@ -9,10 +9,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ssrmodels.core.arrays import Floats
-from ssrmodels.core.folds import Scaling
 from ssrmodels.core.grid import size, values_at
 from ssrmodels.core.labels import fit_on, targets, visible
 from ssrmodels.core.model import Regressor
+from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Fits
 from ssrmodels.search.base import Search
 from ssrmodels.search.scoring import contenders, score, with_values

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ssrmodels.core.folds import Scaling, assign_folds, split
+from ssrmodels.core.folds import assign_folds, split
 from ssrmodels.core.grid import size, values_at
+from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Splits
 from ssrmodels.models.svr import SupportVectorModel
 from ssrmodels.search.grid_cv import GridCV

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ssrmodels.core import threads
+from ssrmodels.core import limits
 from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.folds import Scaling, group_codes
+from ssrmodels.core.folds import group_codes
 from ssrmodels.core.grid import Axis, Path, paths
 from ssrmodels.core.labels import fit_on, rows_of
 from ssrmodels.core.model import FitError, Model
+from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Fits, Splits
 
 # Cross-validation errors within this share of the least are ties.
@@ -110,7 +111,7 @@ def _score_path(model: Any, path: Path, job: Job, strict: bool) -> Iterator[Scor
     count = len(path.cells)
     try:
         if is_fast(model):
-            with threads.for_rows(len(job.splits.X), model.parallel_from):
+            with limits.blas_threads(len(job.splits.X), model.parallel_from):
                 fits = model.along(path.varied, count).fit_path(job.splits, count)
         else:
             fits = _fit_split_by_split(model, job.splits)
