@@ -4,6 +4,8 @@ from .core.model import FitError, Model
 from .core.parameters import Parameter
 from .models.coreg import COREG
 from .models.dual_model import DualModel
+from .models.gp.average import GPAverage
+from .models.gp.suggest import rows_to_label
 from .models.laplacian import LapRLS, LapSVR
 from .models.s3_least_squares import S3KRR, S3LSSVR
 from .models.s3vr import S3VR
@@ -25,6 +27,7 @@ __all__ = [
     "DualModel",
     "EpsilonTSVR",
     "FitError",
+    "GPAverage",
     "GridAverageCV",
     "GridCV",
     "LapRLS",
@@ -34,5 +37,6 @@ __all__ = [
     "NuTWSVR",
     "Parameter",
     "is_semi_supervised",
+    "rows_to_label",
     "warm_up",
 ]

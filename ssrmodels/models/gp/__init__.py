@@ -1,0 +1,1 @@
+"""An average of Gaussian processes: views of the features -> chains of kernels -> one predictive mixture."""

@@ -1,0 +1,82 @@
+"""The kernel that is sampled. With u_j the coordinates of block j, and r_j = |u_j - u'_j|:
+
+    k = 1 + a₀ L + a₁ A + (a₂ + a₃ L) Matérn₅⸝₂(√(g₀ S)) + a₄ exp(-g₁ R)
+
+    L = Σ w₀ⱼ u_j·u'_j     A = Σ w₁ⱼ Matérn₃⸝₂(r_j)     S = Σ w₂ⱼ r_j²     R = Σ w₃ⱼ r_j
+
+Its parts are linear, additive, smooth, linear with slopes that drift, and rough like a forest of trees. Each of the
+four sums has weights that add up to 1.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.jit import compiled
+from ssrmodels.core.kernels import _exp, squared_distances
+
+SUMS = 4
+_IN_ORDER = frozenset({"contract"})
+_TILE = 1 << 19
+
+
+@dataclass(frozen=True, eq=False)
+class Covariances:
+    """Some draws of the kernel. sizes: (draws, 7), the a's and then the g's. weights: (draws, 4, blocks)."""
+
+    sizes: Floats
+    weights: Floats
+
+    def __call__(self, A: list[Floats], B: list[Floats]) -> Floats:
+        """The matrices k(A, B), of shape (draws, rows of A, rows of B), from the rows' blocks."""
+        used = np.flatnonzero(self.weights.any(axis=(0, 1)))
+        weights = np.ascontiguousarray(self.weights[:, :, used].transpose(1, 0, 2))
+        out = np.empty((len(self.sizes), len(A[0]), len(B[0])))
+        step = max(1, _TILE // (len(B[0]) * max(len(used), len(out))))
+        for start in range(0, len(A[0]), step):
+            rows = slice(start, start + step)
+            sums = weights @ terms([A[j][rows] for j in used], [B[j] for j in used])
+            for draw, sizes in enumerate(self.sizes):
+                combine(sizes, np.ascontiguousarray(sums[:, draw]), out[draw, rows].reshape(-1))
+        return out
+
+    def diagonal(self, A: list[Floats]) -> Floats:
+        linear = self.weights[:, 0] @ np.array([np.square(block).sum(axis=1) for block in A])
+        a = self.sizes.T[:, :, None]
+        return 1 + a[1] + a[2] + a[4] + (a[0] + a[3]) * linear
+
+
+def terms(A: list[Floats], B: list[Floats]) -> Floats:
+    """Each block's term in each of the four sums, of shape (4, blocks, pairs of rows)."""
+    out = np.empty((SUMS, len(A), len(A[0]), len(B[0])))
+    for j, (a, b) in enumerate(zip(A, B, strict=True)):
+        np.dot(a, b.T, out=out[0, j])
+        if a.shape[1] == 1:
+            np.square(np.subtract(a, b.T, out=out[2, j]), out=out[2, j])
+        else:
+            squared = squared_distances(a, b)
+            # The root of a rounding error is large, and would part a row from itself.
+            out[2, j] = np.where(squared > 1e-11, squared, 0)
+    np.sqrt(out[2], out=out[3])
+    _matern(out[3].reshape(-1), out[1].reshape(-1))
+    return out.reshape(SUMS, len(A), -1)
+
+
+@partial(compiled, fastmath=_IN_ORDER)
+def _matern(distances: Floats, out: Floats) -> None:
+    for p in range(len(out)):
+        r = 1.5 * distances[p]
+        out[p] = (1 + r) * _exp(-r)
+
+
+@partial(compiled, fastmath=_IN_ORDER)
+def combine(sizes: Floats, sums: Floats, out: Floats) -> None:
+    """The kernel's values, from the four sums."""
+    a0, a1, a2, a3, a4, g0, g1 = sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6]
+    L, A, S, R = sums[0], sums[1], sums[2], sums[3]
+    for p in range(len(out)):
+        r = np.sqrt(5 * g0 * abs(S[p]))
+        smooth = (1 + r + r * r * (1 / 3)) * _exp(-r)
+        out[p] = 1 + a0 * L[p] + a1 * A[p] + (a2 + a3 * L[p]) * smooth + a4 * _exp(-g1 * abs(R[p]))
