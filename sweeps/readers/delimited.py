@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from sweeps.errors import SweepError
-from sweeps.readers.numbers import is_number
-from sweeps.readers.rows import Rows
+from sweeps.readers.cells import Cells, is_number
 
 WHITESPACE = " "
 _NAMED = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
@@ -17,7 +16,7 @@ _SAMPLE_LINES = 40
 _SAMPLE_CELLS = 40
 
 
-def split(text: str, separator: str | None) -> tuple[Rows, str]:
+def split(text: str, separator: str | None) -> tuple[Cells, str]:
     """The rows of `text`, and the separator that divides them."""
     lines = _LINE.findall(text)
     # Excel's own way to name the separator.
@@ -26,7 +25,7 @@ def split(text: str, separator: str | None) -> tuple[Rows, str]:
     separator = _NAMED.get(separator, separator) if separator else _separator(lines)
     if len(separator) != 1:
         raise SweepError(f"The separator must be one character, 'tab' or 'space', not {separator!r}.")
-    return Rows.pack(_records(lines, separator)), separator
+    return Cells.pack(_records(lines, separator)), separator
 
 
 def _records(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,9 +1,8 @@
 """Each format through its library. The content tells which, as extensions such as .txt and .data do not."""
 
-import datetime
 import io
 import re
-from functools import partial
+from collections.abc import Collection, Iterator
 from os import PathLike
 from pathlib import Path
 
@@ -12,13 +11,11 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import python_calamine as calamine
 
 from sweeps.errors import SweepError
-from sweeps.readers import delimited
-from sweeps.readers.layout import lay_out
-from sweeps.readers.rows import Rows
-from sweeps.readers.table import ReadOptions, Table, distinct_names, fold, some
+from sweeps.readers import delimited, workbook
+from sweeps.readers.layout import Sheet, lay_out, lay_out_transposed
+from sweeps.readers.table import ReadOptions, Table, distinct_names, name_key
 
 MAX_BYTES = 2**30
 MAX_CELLS = 200_000_000
@@ -29,51 +26,89 @@ _LIBSVM = re.compile(
 )
 
 
-def open_table(path: str | PathLike[str], options: ReadOptions | None = None) -> Table:
-    """The table in a file, its columns not yet typed."""
+def open_table(
+    path: str | PathLike[str], options: ReadOptions | None = None, wanted: Collection[str] = ()
+) -> Table:
+    """The table in a file, its columns not yet typed.
+
+    Where the options leave it open, the place of the `wanted` columns tells which sheet is meant, and
+    whether the samples stand in its rows or its columns.
+    """
     file, options = Path(path).expanduser(), options or ReadOptions()
     if not file.is_file():
         raise SweepError(f"{file} is a folder, not a file." if file.is_dir() else f"There is no file {file}.")
+    keys = set(map(name_key, wanted))
     try:
-        return _read(file, options)
-    except (ValueError, OSError, pa.ArrowException, calamine.CalamineError, arff.ArffException) as error:
+        first = None
+        for found in _readings(file, options, keys):
+            if isinstance(found, Table) and _holds(found.names, keys):
+                return found
+            first = found if first is None else first
+            if not keys:
+                break
+        if isinstance(first, Table):
+            return first
+        raise first or SweepError("It is empty.")
+    except (ValueError, OSError, pa.ArrowException, arff.ArffException, *workbook.ERRORS) as error:
         raise SweepError(f"Cannot read {file.name}. {error}") from error
 
 
-def _read(file: Path, options: ReadOptions) -> Table:
+def _holds(names: list[str], keys: set[str]) -> bool:
+    return not keys or len(keys.intersection(map(name_key, names))) * 2 >= len(keys)
+
+
+def _readings(file: Path, options: ReadOptions, keys: set[str]) -> Iterator[Table | SweepError]:
+    """Each way to read the file, the likeliest first."""
+    for part in _parts(file, options):
+        if isinstance(part, Table):
+            if options.transpose:
+                raise SweepError("Its format names its columns, so it cannot be transposed.")
+            yield part
+            continue
+        for way in (lay_out, lay_out_transposed):
+            if options.transpose is None and way is lay_out_transposed:
+                if not any(_holds(part.cells.column(j).to_pylist(), keys) for j in (0, 1)):
+                    continue
+            elif bool(options.transpose) != (way is lay_out_transposed):
+                continue
+            try:
+                yield way(part, options)
+            except SweepError as error:
+                yield error
+
+
+def _parts(file: Path, options: ReadOptions) -> Iterator[Table | Sheet]:
     with pa.input_stream(str(file)) as stream:
         data = b"" if file.stat().st_size > MAX_BYTES else _content(stream)
     if max(file.stat().st_size, len(data)) > MAX_BYTES:
         raise SweepError(f"It is over the limit of {MAX_BYTES >> 20} MB. Split it, or drop unused columns.")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _workbook(file.name, data, options)
-    if options.sheet is not None:
+        yield from workbook.sheets(file.name, data, options)
+    elif options.sheet is not None:
         raise SweepError("It is not a workbook, so it has no sheets. Leave out --sheet.")
-    if data.startswith(b"PAR1"):
-        return _from_frame(file.name, pd.read_parquet(io.BytesIO(data)), options)
+    elif data.startswith(b"PAR1"):
+        yield _from_frame(file.name, pd.read_parquet(io.BytesIO(data)), options)
+    elif _ARFF.match(text := _decoded(data, options.encoding)):
+        yield _arff(file.name, text, options)
+    elif _LIBSVM.match(text + "\n") and options.separator is None:
+        yield _libsvm(file.name, text, options)
+    else:
+        cells, separator = delimited.split(text, options.separator)
+        yield Sheet(file.name, cells, separator, quoted=text.count('\n"') >= len(cells) - 1)
 
-    encodings = [options.encoding] if options.encoding else ["utf_8", "utf_16", "utf_32", "cp1252"]
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=encodings, threshold=np.inf).best()
+
+def _decoded(data: bytes, encoding: str | None) -> str:
+    encodings = [encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"]
+    valid = charset_normalizer.from_bytes(
+        data, cp_isolation=encodings, threshold=np.inf, preemptive_behaviour=False
+    )
+    # The library ranks by how like prose the text looks, which says nothing of a table.
+    decoded = min(valid, key=lambda match: match.encoding != "utf_8", default=None)
     if decoded is None or "\0" in (text := str(decoded)):
         raise SweepError(
             "It is not Excel, Parquet, or text in the expected encoding. Save it as CSV, or pass --encoding."
         )
-    if _ARFF.match(text):
-        return _arff(file.name, text, options)
-    if _LIBSVM.match(text + "\n") and options.separator is None:
-        return _libsvm(file.name, text, options)
-    rows, separator = delimited.split(text, options.separator)
-    layout = lay_out(rows, options, spaced=separator == delimited.WHITESPACE)
-    return Table(
-        file.name,
-        layout.columns,
-        layout.lines,
-        options,
-        unit="line",
-        notes=layout.notes,
-        width=layout.width,
-        doubt_points=separator == ";",
-    )
+    return text
 
 
 def _content(stream: pa.NativeFile) -> bytes:
@@ -82,41 +117,6 @@ def _content(stream: pa.NativeFile) -> bytes:
     while content.tell() <= MAX_BYTES and (block := stream.read(2**22)):
         content.write(block)
     return content.getvalue()
-
-
-def _workbook(source: str, data: bytes, options: ReadOptions) -> Table:
-    book = calamine.load_workbook(io.BytesIO(data))
-    names = book.sheet_names
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
-    if options.sheet is None:
-        visible = calamine.SheetVisibleEnum.Visible
-        candidates = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible] or names
-        # A cover sheet of notes is smaller than the data.
-        sizes = {name: (sheet := load(name)).height * sheet.width for name in candidates}
-        name = next(name for name in candidates if sizes[name] * 10 >= max(sizes.values()))
-    else:
-        known = {str(i): name for i, name in enumerate(names, 1)}
-        if isinstance(options.sheet, str):
-            known |= {fold(name): name for name in names}
-        if fold(str(options.sheet)) not in known:
-            raise SweepError(f"It has no sheet {options.sheet!r}. It has: {some(names)}.")
-        name = known[fold(str(options.sheet))]
-    cells = load(name).to_python(skip_empty_area=False)
-    rows = Rows.pack((i, [_spell(cell, options.decimal) for cell in row]) for i, row in enumerate(cells, 1))
-    layout = lay_out(rows, options, unit="row")
-    chosen = (f"sheet {name!r}, of {some(names)}",) if len(names) > 1 else ()
-    return Table(
-        source, layout.columns, layout.lines, options, notes=chosen + layout.notes, width=layout.width
-    )
-
-
-def _spell(cell: object, decimal: str | None) -> str:
-    """A workbook's cell as text that reads back exactly, since numbers typed as text occur there too."""
-    if isinstance(cell, float):
-        text = str(int(cell)) if cell.is_integer() and abs(cell) < 1e16 else repr(cell)
-        # 1.2340 cannot be taken for a thousand and more, whatever other cells suggest.
-        return (text + "0" * (text[-4:-3] == ".") * ("e" not in text)).replace(".", decimal or ".")
-    return cell.isoformat() if isinstance(cell, datetime.date | datetime.time) else str(cell)
 
 
 def _arff(source: str, text: str, options: ReadOptions) -> Table:

@@ -1,66 +1,160 @@
-"""Where the table stands among a file's rows: titles above it, its header, notes and totals below."""
+"""Where the table stands among a file's rows: titles above it, its header, and notes below."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sweeps.errors import SweepError
-from sweeps.readers.numbers import MISSING, is_number, rough_values
-from sweeps.readers.rows import Rows
-from sweeps.readers.table import ReadOptions, distinct_names
+from sweeps.readers import alignment
+from sweeps.readers.cells import MISSING, UNCOMPUTED, Cells, is_number, rough_values, shapes
+from sweeps.readers.statistics import find_statistics
+from sweeps.readers.table import ReadOptions, Table, distinct_names, some
 
 _HEAD = 200  # Rows in which a header is looked for.
 _SAMPLE = 30  # Rows that show what each column holds.
 _SIDE = 20  # Columns looked at on each side of a wide table.
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|mean|average|median|std\.?|st\.?dev)\s*:?", re.I)
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The table's columns as text. `width` is set when there is no header, so that names are positions."""
+class Sheet:
+    """The cells of a text file, or of a workbook's sheet, which has no `separator`.
 
-    columns: dict[str, pa.Array]
-    lines: np.ndarray
-    notes: tuple[str, ...]
-    width: int | None
+    `quoted` says whether every row starts with a quotation mark. `hidden` holds the lines that are out of view.
+    """
+
+    source: str
+    cells: Cells
+    separator: str | None = None
+    quoted: bool = False
+    hidden: Collection[int] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def unit(self) -> str:
+        return "line" if self.separator else "row"
 
 
-def lay_out(rows: Rows, options: ReadOptions, *, spaced: bool = False, unit: str = "line") -> Layout:
-    """Find the table. In `spaced` rows an empty cell leaves no trace, so every row must be complete."""
+def lay_out(sheet: Sheet, options: ReadOptions, unit: str | None = None) -> Table:
+    """Find the table. Its notes name each line that is not empty, and is neither the header nor a row."""
+    rows, unit = sheet.cells, unit or sheet.unit
     if not len(rows):
         raise SweepError("It is empty.")
-    marks = MISSING | {mark.strip().casefold() for mark in options.missing}
-    profile = _Profile(rows, marks, spaced)
+    profile = _Profile(rows, MISSING | options.marks | {UNCOMPUTED}, sheet.separator == " ")
     header, first = _find_header(rows, profile, options.header, unit)
-    last = _find_end(rows, first, profile)
-    if last <= first:
-        raise SweepError("It has a header but no rows.")
-    skipped = [int(rows.lines[i]) for i in (*range(first), *range(last, len(rows))) if i != header]
-    notes = [f"skipped as a title, units, a note or a total: {unit} {_spans(skipped)}"] if skipped else []
+    last = len(rows)
+    while last > first and profile.is_remark(rows.row(last - 1)):
+        last -= 1
+    skipped = {
+        "a title, units or a note": [i for i in (*range(first), *range(last, len(rows))) if i != header]
+    }
+    kept = np.arange(first, last)
+    if header is not None:
+        skipped["the header again"] = _copies(rows, kept, rows.row(header))
+        kept = np.setdiff1d(kept, skipped["the header again"], assume_unique=True)
+    hidden = np.isin(rows.lines[kept], list(sheet.hidden))
+    statistics = find_statistics(rows.take(kept), profile.numeric, profile.textual, hidden)
+    skipped |= {"a statistic of other rows": [*kept[statistics]], "hidden": [*kept[hidden & ~statistics]]}
+    body = rows.take(kept[~hidden & ~statistics])
+    notes = [*sheet.notes, *(_skipped(rows, which, why, unit) for why, which in skipped.items() if which)]
+    if not len(body):
+        raise SweepError("It has a header but no rows." + "".join(f" ({note})" for note in notes))
+
     if header is None:
         notes.append("no header, so the columns are numbered from 1")
+        names = [str(j + 1) for j in range(profile.width)]
+    else:
+        names = profile.names(rows.row(header))
+        if sheet.separator and alignment.has_row_names(body, len(names), sheet.separator, sheet.quoted):
+            notes.append(
+                "the header is one cell short, so the first column holds row names, as R writes them"
+            )
+            names.insert(0, "")
+    columns = {
+        name: cells
+        for name, given, cells in zip(
+            distinct_names(names), names, alignment.columns(body, names, sheet.separator), strict=True
+        )
+        if (given and header is not None) or pc.any(pc.not_equal(cells, "")).as_py()
+    }
+    formulas = {} if sheet.separator else {n: pc.index(c, UNCOMPUTED).as_py() for n, c in columns.items()}
+    return Table(
+        sheet.source,
+        columns,
+        body.lines,
+        options,
+        unit=unit,
+        notes=tuple(notes),
+        width=profile.width if header is None else None,
+        doubt_points=sheet.separator == ";",
+        uncomputed={name: row for name, row in formulas.items() if row >= 0},
+    )
 
-    body = rows.take(slice(first, last))
-    names = None if header is None else profile.names(rows.row(header))
-    width = profile.width if names is None else len(names)
-    cells = _columns(body, width, spaced, unit)
-    columns = {}
-    given = [str(j + 1) for j in range(width)] if names is None else names
-    for j, (name, column) in enumerate(zip(distinct_names(given), cells, strict=True)):
-        if (names is not None and names[j]) or pc.any(pc.not_equal(column, "")).as_py():
-            columns[name] = column
-    return Layout(columns, body.lines, tuple(notes), width if names is None else None)
+
+def lay_out_transposed(sheet: Sheet, options: ReadOptions) -> Table:
+    """The table of a sheet whose samples stand in columns, with the variables' names down its first one."""
+    rows = sheet.cells
+    filled = np.add.reduceat(pc.not_equal(rows.cells, "").to_numpy(zero_copy_only=False), rows.starts)
+    top = int(np.argmax(filled * 2 > filled.max()))
+    if options.header:
+        top = min(int(np.searchsorted(rows.lines, options.header)), len(rows) - 1)
+    # Lab values may stand above the samples' names, and are then told from a title by their numbers.
+    above = [i for i in range(top) if filled[i] > 2 and any(map(is_number, rows.row(i)))]
+    below = rows.take(np.array([*range(top + 1, len(rows)), *above], dtype=int))
+    width, names = int(np.median(rows.widths[top:])), rows.row(top)
+    alignment.check_widths(
+        below.take(filled[[*range(top + 1, len(rows)), *above]] > 1), width, sheet.separator
+    )
+    names = [""] * (len(names) == width - 1) + names
+    corner = next(
+        j for j in range(width) if pc.any(pc.not_equal(below.column(j), "")).as_py() or j == width - 1
+    )
+    has_names = options.header != 0 and not is_number(names[corner])
+    # Above wavelengths the corner cell names them, as "nm" does, and says nothing of the samples.
+    if has_names and (not names[corner] or is_number(below.column(corner)[0].as_py())):
+        names[corner] = "sample" if all(map(_names_a_sample, names[corner + 1 :])) else names[corner]
+    cells = Cells.pack([(0, names), *((i, below.row(i)) for i in range(len(below)))]).transposed()
+    notes = [*sheet.notes, "the samples stand in columns, so the table is read transposed"]
+    if titles := [i for i in range(top) if i not in above]:
+        notes.append(_skipped(rows, titles, "a title, units or a note", sheet.unit))
+    turned = Sheet(sheet.source, cells, notes=tuple(notes))
+    table = lay_out(turned, replace(options, header=int(cells.lines[0])), "column")
+    has_names &= all(map(_names_a_sample, names[corner + 1 :]))
+    return replace(
+        table, options=options, doubt_points=sheet.separator == ";", id=table.names[0] if has_names else None
+    )
+
+
+def _names_a_sample(cell: str) -> bool:
+    return cell.isdigit() or not is_number(cell)
+
+
+def _copies(rows: Cells, among: np.ndarray, header: list[str]) -> list[int]:
+    """The rows that repeat the header, as where several exports were pasted together."""
+    j = next(j for j in reversed(range(len(header))) if header[j])
+    alike = pc.equal(rows.take(among).column(j), header[j]).to_numpy(zero_copy_only=False)
+    has_words = not all(map(is_number, filter(None, header))) or len(header) > _SIDE
+    return [i for i in among[alike] if has_words and rows.row(i) == header]
+
+
+def _skipped(rows: Cells, which: list[int], why: str, unit: str) -> str:
+    spans = []
+    for run in np.split(which, np.flatnonzero(np.diff(rows.lines[which]) > 1) + 1):
+        start, end = rows.lines[run[[0, -1]]]
+        label = next(filter(None, rows.row(run[0])))[:24]
+        spans.append(f"{start} ({label!r})" if start == end else f"{start}-{end} ({label!r}, ...)")
+    return f"skipped as {why}: {unit} {some(spans, 12)}"
 
 
 class _Profile:
     """What the table's columns hold, judged from rows well inside it."""
 
-    def __init__(self, rows: Rows, marks: frozenset[str], spaced: bool) -> None:
-        self.marks, self.spaced = marks, spaced
+    def __init__(self, rows: Cells, marks: frozenset[str], spaced: bool) -> None:
+        self.rows, self.marks, self.spaced = rows, marks, spaced
         picked = np.unique(np.linspace(min(len(rows) // 2, _HEAD), len(rows) - 1, _SAMPLE).astype(int))
         sample = [rows.row(i) for i in picked]
         self.width = Counter(map(len, sample)).most_common(1)[0][0]
@@ -74,6 +168,9 @@ class _Profile:
         filled = np.array([[cell.casefold() not in marks for cell in row] for row in cells])
         numeric = np.isfinite(values).sum(axis=0) * 2 > filled.sum(axis=0)
         self.numeric = [j for j, holds_numbers in zip(looked_at, numeric, strict=True) if holds_numbers]
+        self.textual = [
+            j for j, cells in zip(looked_at, filled.T, strict=True) if j not in self.numeric and cells.any()
+        ]
         self.values = values[:, numeric]
 
     def names(self, row: list[str]) -> list[str]:
@@ -85,27 +182,52 @@ class _Profile:
             return ["", *row]
         return [row[0].removeprefix("# "), *row[1:]]
 
-    def is_heading(self, row: list[str]) -> bool:
+    def is_heading(self, row: list[str], below: list[str]) -> bool:
         """Whether the row is unlike the data. Wavelengths make a header of numbers."""
         cells = [row[j] if j < len(row) else "" for j in self.numeric]
-        words = sum(cell.casefold() not in self.marks and not is_number(cell) for cell in cells)
+        words = sum(
+            (cell == "Na" or cell.casefold() not in self.marks) and not is_number(cell) for cell in cells
+        )
         if not any(map(is_number, cells)):
             return words > 0 or not self.numeric
         numbers = rough_values(cells)
         known = np.isfinite(numbers)
         steps = np.diff(numbers[known])
         low, high = np.nanmin(self.values, axis=0), np.nanmax(self.values, axis=0)
-        outside = np.mean(((numbers < 2 * low - high) | (numbers > 2 * high - low))[known]) > 0.5
+        # In a sorted table the first rows lie outside the others too, but each is near the next.
+        following = rough_values(below[j] if j < len(below) else "" for j in self.numeric)
+        far = ((numbers < 2 * low - high) | (numbers > 2 * high - low)) & ~(
+            abs(numbers - following) <= high - low
+        )
+        outside = np.mean(far[known]) > 0.5
         ordered = bool(np.all(steps > 0) or np.all(steps < 0))
         even = len(steps) >= 2 and ordered and np.allclose(steps, steps[0])
         if words:
             return words * 2 > len(cells) or bool(outside) or even
-        like_rows = np.mean(np.all(np.diff(self.values[:, known], n=2, axis=1) == 0, axis=1)) > 0.5
+        like_rows = np.mean(np.isclose(np.diff(self.values[:, known], n=2, axis=1), 0).all(axis=1)) > 0.5
         return len(steps) >= 4 and ordered and (bool(outside) or (even and not like_rows))
 
+    def is_sample(self, row: list[str], by_length: bool = False) -> bool:
+        """Whether the row's first words are like those in rows that hold numbers, as S1 is like S2.
+
+        Where those follow no pattern, `by_length` lets any words pass that are not much longer.
+        """
+        j = next(j for j, cell in enumerate(row) if cell)
+        if j not in self.textual or not self.numeric:
+            return False
+        ends = self.rows.take(np.unique(np.r_[: min(_HEAD, len(self.rows)), -_HEAD:0] % len(self.rows)))
+        labels = ends.column(j).filter(np.isfinite(rough_values(ends.column(self.numeric[0]).to_pylist())))
+        known = shapes(labels).unique().to_pylist()
+        if shapes(pa.array([row[j]]))[0].as_py() in known:
+            return True
+        is_free = len(known) * 2 > len(labels)
+        return by_length and is_free and len(row[j]) <= 1.5 * pc.max(pc.utf8_length(labels)).as_py()
+
     def is_remark(self, row: list[str]) -> bool:
-        """Whether the row is prose or a total, which may stand above or below the table."""
+        """Whether the row is prose, which may stand above or below the table."""
         filled = [cell for cell in row if cell]
+        if self.is_sample(row, by_length=len(row) == self.width and not filled[0].startswith("#")):
+            return False
         if filled[0].startswith("# ") or (filled[0].startswith("#") and len(row) != self.width):
             return True
         if self.spaced:
@@ -116,7 +238,7 @@ class _Profile:
         return lone and prose and not is_number(filled[0])
 
 
-def _find_header(rows: Rows, profile: _Profile, line: int | None, unit: str) -> tuple[int | None, int]:
+def _find_header(rows: Cells, profile: _Profile, line: int | None, unit: str) -> tuple[int | None, int]:
     """The header's index, if there is one, and the index of the first row of data."""
     if line == 0:
         return None, 0
@@ -133,7 +255,9 @@ def _find_header(rows: Rows, profile: _Profile, line: int | None, unit: str) -> 
         filled = [cell for cell in row if cell]
         if profile.spaced and len(row) != profile.width:
             continue
-        if profile.is_heading(row):
+        if profile.is_heading(row, rows.row(i + 1) if i + 1 < len(rows) else []) and not (
+            named and profile.is_sample(row)
+        ):
             if len(filled) * 2 > profile.n_used or len(row) > 1 == profile.n_used - len(filled):
                 named[i] = len({*filled}) if len(filled) > 1 or profile.n_used == 1 else 0
             if not profile.numeric:
@@ -154,61 +278,17 @@ def _find_header(rows: Rows, profile: _Profile, line: int | None, unit: str) -> 
 
 
 def _is_units(row: list[str]) -> bool:
-    return any(re.fullmatch(r"[(\[].*[)\]]|%|°.|\w{1,4}/\w{1,4}|[-=]{2,}", cell) for cell in row)
+    words = (cell for cell in row if cell.casefold() not in MISSING)
+    return any(re.fullmatch(r"[(\[].*[)\]]|%|°.|\w{1,4}/\w{1,4}|[-=]{2,}", cell) for cell in words)
 
 
-def _after_units(rows: Rows, header: int, profile: _Profile) -> int:
+def _after_units(rows: Cells, header: int, profile: _Profile) -> int:
     """Skip one row of units, or a rule, under the header: words over most number columns, and no number."""
     if header + 1 < len(rows):
         row = rows.row(header + 1)
         words = sum(j < len(row) and row[j].casefold() not in profile.marks for j in profile.numeric)
         dashes = set(row) <= {"", "-"}
-        if not any(map(is_number, row)) and (
-            words * 2 > max(len(profile.numeric), 2) or _is_units(row) or dashes
-        ):
+        like_units = words * 2 > max(len(profile.numeric), 2) or _is_units(row) or dashes
+        if like_units and not any(map(is_number, row)) and not profile.is_sample(row):
             return header + 2
     return header + 1
-
-
-def _find_end(rows: Rows, first: int, profile: _Profile) -> int:
-    last = len(rows)
-    while last > first:
-        row = rows.row(last - 1)
-        if not (profile.is_remark(row) or _TOTAL.fullmatch(next(cell for cell in row if cell))):
-            break
-        last -= 1
-    # A last row called "average" is data if earlier rows are called so too.
-    labels = {row[0].casefold() for row in map(rows.row, range(last, len(rows))) if row[0]}
-    if labels and labels & set(pc.utf8_lower(rows.take(slice(first, last)).column(0)).to_pylist()):
-        return len(rows)
-    return last
-
-
-def _columns(body: Rows, width: int, spaced: bool, unit: str) -> list[pa.Array]:
-    """The body's columns, once it is sure that no row has slipped sideways."""
-
-    def refuse(i: int, cure: str) -> SweepError:
-        return SweepError(
-            f"{unit.capitalize()} {body.lines[i]} has {body.widths[i]} cells, but the table has {width} "
-            f"columns. {cure}"
-        )
-
-    if spaced and (uneven := np.flatnonzero(body.widths != width)).size:
-        raise refuse(uneven[0], "Where spaces divide the cells, write ? in a gap and quote text with spaces.")
-    longer = np.flatnonzero(body.widths > width)
-    for i in longer.tolist():
-        # One long row among even ones has a separator too many, even if its last cell is blank.
-        if any(body.row(i)[width:]) or len(longer) * 2 < len(body):
-            raise refuse(i, "Quote cells that hold the separator, and give every column a name.")
-    columns = [body.column(j) for j in range(width)]
-    # Some programs leave off the blank cells that end a row, but then they write no such cell at all.
-    if (shorter := np.flatnonzero(body.widths < width)).size:
-        blanks = pc.sum(pc.equal(columns[-1], "")).as_py()
-        if len(shorter) == 1 or len(shorter) < blanks < len(body):
-            raise refuse(shorter[0], "Add the separators that it lacks.")
-    return columns
-
-
-def _spans(lines: list[int]) -> str:
-    runs = np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)
-    return ", ".join(str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs)

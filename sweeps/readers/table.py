@@ -1,10 +1,9 @@
 """A table whose columns are typed only when asked for, so that a flaw in an unused column stops nothing."""
 
-import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,8 +12,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ssrmodels.core.names import no_such
 from sweeps.errors import SweepError
-from sweeps.readers.numbers import MISSING, SPELLINGS, parse, rough_values, spelled
+from sweeps.readers.cells import (
+    MISSING,
+    NEVER_WORDS,
+    SPELLINGS,
+    decimal_shown,
+    parse,
+    plain_values,
+    rough_values,
+    spelled,
+    without,
+)
 
 
 @dataclass(frozen=True)
@@ -27,12 +37,18 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     encoding: str | None = None
+    transpose: bool | None = None
 
     def __post_init__(self) -> None:
         marks = [self.missing] if isinstance(self.missing, str | float | int) else self.missing
         object.__setattr__(self, "missing", tuple(map(str, marks)))
         if self.decimal not in (None, *SPELLINGS):
             raise SweepError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+
+    @property
+    def marks(self) -> frozenset[str]:
+        """The user's marks for a gap, in lower case."""
+        return frozenset(mark.strip().lower() for mark in self.missing)
 
 
 def fold(text: str) -> str:
@@ -42,11 +58,12 @@ def fold(text: str) -> str:
 
 def distinct_names(names: Sequence[str]) -> list[str]:
     """A name for every column: "column 3" for a blank one, and "ISE (2)" for the second ISE."""
-    taken: dict[str, None] = {}
-    for position, given in enumerate(names, 1):
-        name = stem = unicodedata.normalize("NFC", given) or f"column {position}"
+    written = [unicodedata.normalize("NFC", name) for name in names]
+    reserved, taken = set(written), dict[str, None]()
+    for position, given in enumerate(written, 1):
+        name = stem = given or f"column {position}"
         count = 1
-        while name in taken:
+        while name in taken or (name != given and name in reserved):
             count += 1
             name = f"{stem} ({count})"
         taken[name] = None
@@ -66,7 +83,8 @@ class Table:
 
     `declared` names the columns that the format itself calls text. `width` is set when the names are only
     positions, and `sparse` when an absent column means zeros. `doubt_points` is set where 1.234 is likely
-    to mean a thousand and more. `notes` say what the reader decided.
+    to mean a thousand and more. `notes` say what the reader decided. `id` names the column that is known to
+    name the samples. `uncomputed` gives a column's first row whose formula has no value.
     """
 
     source: str
@@ -79,6 +97,8 @@ class Table:
     width: int | None = None
     sparse: bool = False
     doubt_points: bool = False
+    id: str | None = None
+    uncomputed: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -88,13 +108,14 @@ class Table:
         return list(self.columns)
 
     def place(self, row: int, name: str) -> str:
-        return f"{self.source}, {self.unit} {self.lines[row]}, column {name!r}"
+        across = "row" if self.unit == "column" else "column"
+        return f"{self.source}, {self.unit} {self.lines[row]}, {across} {name!r}"
 
     def lookup(self, name: str) -> str | None:
         """The column of that name, in any letter case; None if there is none."""
         if name in self.columns:
             return name
-        matches = self._by_key.get(_key(name), [])
+        matches = self._by_key.get(name_key(name), [])
         if len(matches) > 1:
             raise SweepError(f"In {self.source}, {name!r} could be any of {some(matches)}. Spell it exactly.")
         return matches[0] if matches else None
@@ -103,12 +124,8 @@ class Table:
         """As `lookup`, but the column must exist."""
         if (found := self.lookup(name)) is not None:
             return found
-        close = difflib.get_close_matches(_key(name), self._by_key, n=1)
-        hint = f"Did you mean {self._by_key[close[0]][0]!r}? " if close else ""
         notes = "".join(f" ({note})" for note in self.notes)
-        raise SweepError(
-            f"{self.source} has no column {name!r}. {hint}It has: {some(self.names, 16)}{notes}."
-        )
+        raise SweepError(f"{self.source}: {no_such('column', name, self.names)}{notes}")
 
     def find_all(self, names: Iterable[str]) -> list[str]:
         return [self.find(str(name)) for name in ([names] if isinstance(names, str) else names)]
@@ -117,9 +134,20 @@ class Table:
         """The cells as written, which keeps ids such as 007 and NA."""
         return self.columns[name].cast(pa.large_string()).fill_null("").to_pandas()
 
-    def words(self, name: str) -> pd.Series:
-        """The cells as text, with NaN in the gaps."""
-        return self._filled(self.columns[name].cast(pa.large_string())).to_pandas()
+    def words(self, name: str, as_categories: bool = False) -> pd.Series:
+        """The cells as text, with NaN in the gaps. `as_categories` takes even a number column for words."""
+        cells = self._computed(name).cast(pa.large_string())
+        if name in self.declared:
+            return without(cells, {"", *self.options.marks}).to_pandas()
+        if self.is_numeric(name) and not as_categories:
+            return self._filled(cells).to_pandas()
+        words = without(cells, NEVER_WORDS | self.options.marks).to_pandas()
+        # None may be a treatment, and NA a region. Each is a gap if it is rare, and the file writes gaps so.
+        for mark, count in words[words.str.lower().isin(MISSING)].value_counts().items():
+            is_rare = count == 1 or count * 10 < len(words)
+            if (mark == "NA" and self.is_numeric(name)) or (is_rare and self._writes_gaps_as(mark)):
+                words = words.mask(words == mark)
+        return words
 
     def values(self, name: str) -> np.ndarray | pd.Series:
         """Floats if this is a number column, and text if not."""
@@ -131,7 +159,7 @@ class Table:
             return False
         if self._plain(name) is not None:
             return True
-        cells = self._filled(self.columns[name]).drop_null()
+        cells = self._filled(self._computed(name)).drop_null()
         numbers = spelled(cells, ".") | spelled(cells, ",")
         kinds = [len(cells.filter(which).unique()) for which in (numbers, ~numbers)]
         return bool(numbers.sum() * 2 >= len(cells) or kinds[0] > kinds[1])
@@ -152,24 +180,37 @@ class Table:
     def _is_text(self, name: str) -> bool:
         return pa.types.is_large_string(self.columns[name].type)
 
+    def _computed(self, name: str) -> pa.Array:
+        if name in self.uncomputed:
+            raise SweepError(
+                f"{self.place(self.uncomputed[name], name)}: the program that wrote this formula did not "
+                "compute it. Open the workbook in a spreadsheet, recalculate it, and save it."
+            )
+        return self.columns[name]
+
     def _filled(self, cells: pa.Array) -> pa.Array:
-        return pc.if_else(pc.is_in(pc.utf8_lower(cells), self._marks), None, cells)
+        return without(cells, MISSING | self.options.marks)
+
+    def _writes_gaps_as(self, mark: str) -> bool:
+        """Whether the mark is R's, or stands among the numbers of some column."""
+        spelled_out = (name for name in self.columns if self._is_text(name) and name not in self.uncomputed)
+        return mark == "NA" or any(
+            pc.index(self.columns[name], mark).as_py() >= 0
+            and self.is_numeric(name)
+            and self._filled(self.columns[name]).null_count < len(self)
+            for name in spelled_out
+        )
 
     def _plain(self, name: str) -> np.ndarray | None:
         """The column if it is stored as numbers or spelled as programs spell them, as most are."""
         if name not in self._plain_columns:
             cells = self._filled(self.columns[name]) if self._is_text(name) else self.columns[name]
-            try:
-                self._plain_columns[name] = cells.cast(pa.float64(), safe=False).to_numpy(
-                    zero_copy_only=False
-                )
-            except pa.ArrowInvalid:
-                self._plain_columns[name] = None
+            self._plain_columns[name] = plain_values(cells)
         return self._plain_columns[name]
 
     def _spelled_out(self, name: str, or_text: bool) -> np.ndarray:
-        cells = self._filled(self.columns[name])
-        decimal = self.options.decimal or _decimal_shown(cells) or self._decimal
+        cells = self._filled(self._computed(name))
+        decimal = self.options.decimal or decimal_shown(cells) or self._decimal
         values = parse(cells, decimal or ".")
         filled = cells.is_valid().to_numpy(zero_copy_only=False)
         if (stray := np.flatnonzero(filled & np.isnan(values))).size:
@@ -203,7 +244,7 @@ class Table:
     @cached_property
     def _decimal(self) -> str | None:
         """The file's decimal mark, for columns that do not show their own."""
-        shown = {_decimal_shown(self.columns[name]) for name in self.columns if self._is_text(name)} - {None}
+        shown = {decimal_shown(self.columns[name]) for name in self.columns if self._is_text(name)} - {None}
         return shown.pop() if len(shown) == 1 else None
 
     @cached_property
@@ -211,12 +252,7 @@ class Table:
         if self.options.decimal:
             return self.options.decimal == ","
         unusual = (self.columns[name] for name in self.columns if self._plain(name) is None)
-        return self.doubt_points or any(_decimal_shown(cells) == "," for cells in unusual)
-
-    @cached_property
-    def _marks(self) -> pa.Array:
-        marks = MISSING | {mark.strip().lower() for mark in self.options.missing}
-        return pa.array(sorted(marks), pa.large_string())
+        return self.doubt_points or any(decimal_shown(cells) == "," for cells in unusual)
 
     @cached_property
     def _numeric_marks(self) -> np.ndarray:
@@ -227,18 +263,12 @@ class Table:
     def _by_key(self) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         for name in self.columns:
-            names.setdefault(_key(name), []).append(name)
+            names.setdefault(name_key(name), []).append(name)
         return names
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """Wavelengths match by value, since programs write 1100, 1100.0, 1100,0 and 1.1e+03."""
     if re.fullmatch(r"[0-9]+([.,][0-9]+)?([eE][-+][0-9]+)?", name):
         return repr(float(name.replace(",", ".")))
     return fold(name.replace("_", " "))
-
-
-def _decimal_shown(cells: pa.Array) -> str | None:
-    """The decimal mark under which more cells are numbers; None if that does not tell."""
-    point, comma = spelled(cells, ".").sum(), spelled(cells, ",").sum()
-    return None if point == comma else "." if point > comma else ","

@@ -10,7 +10,7 @@ from scipy.io.arff import loadarff
 
 from sweeps.readers import read_table
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pandas")
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pandas", "ignore:.*skipped as a title")
 
 
 def bare(file):

@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from sweeps.errors import SweepError
-from sweeps.readers import formats, open_table, read_table
+from sweeps.readers import formats, read_table
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*skipped as")
 
 CLEAN = pd.DataFrame(
     {
@@ -60,6 +63,8 @@ SAVED = {
     "empty columns": "".join(f",{line},,\n" for line in CSV.splitlines()),
     "blank ends left off": CSV.replace(",\n", "\n"),
     "other marks": CSV.replace(",\n", ",N/A\n"),
+    "exports pasted together": CSV.replace("S4", f"{HEADER}\nS4"),
+    "errors of a spreadsheet": CSV.replace(",\n", ",#DIV/0!\n", 1).replace(",\n", ",#WERT!\n"),
     "total and note": CSV + "Total,,11015,3.4,40.65\nMeasured in the spring,,,,\n",
 }
 
@@ -93,7 +98,7 @@ def test_sheets(tmp_path):
         CLEAN[::-1].to_excel(book, sheet_name="Autumn", index=False)
     first = [read_table(tmp_path / "a.xlsx", sheet=sheet)["sample"][0] for sheet in (None, "autumn", 3)]
     assert first == ["S1", "S6", "S6"]
-    with pytest.raises(SweepError, match=r"no sheet 'Winter'.*Cover, Spring, Autumn"):
+    with pytest.raises(SweepError, match=r"no sheet 'Winter'.*Cover.*Spring.*Autumn"):
         read_table(tmp_path / "a.xlsx", sheet="Winter")
 
 
@@ -165,9 +170,81 @@ def test_options_settle_what_the_file_does_not(read):
     assert list(read("a:b\n1:2\n", separator=":")) == ["a", "b"]
 
 
-def test_skipped_lines_are_told(tmp_path):
-    (tmp_path / "a.csv").write_text(SAVED["title"] + "Total,,1,2,3\n", encoding="utf-8")
-    assert open_table(tmp_path / "a.csv").notes[0].endswith("line 1, 10")
+def test_skipped_lines_are_told(read):
+    with pytest.warns(UserWarning, match=r"line 1 \('Moisture survey'\).*statistic.*line 10 \('Total'\)"):
+        read(SAVED["title"] + "Total,,11015.125,3.401,40.65\n")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("values", ["n/a,n/a", "-,-", ",", "#DIV/0!,?"])
+@pytest.mark.parametrize(
+    "ids",
+    [[f"Sample {i}" for i in range(6)], ["red clay", "loam", "silt", "sand", "fine gravel", "peat moss"]],
+)
+def test_a_first_or_last_sample_without_values_is_kept(read, ids, values):
+    cells = [values, "1.5,2", "2.5,7", "0.5,3", "4.5,1", values]
+    assert (
+        read("id,a,b\n" + "".join(f"{id},{row}\n" for id, row in zip(ids, cells, strict=True))).id.tolist()
+        == ids
+    )
+
+
+@pytest.mark.parametrize("name", ["T °C", "µg/L", "Å", "δ13C", "cm⁻¹", "½", "Ω", "coding: cp1252 é", "Na"])
+@pytest.mark.parametrize("rows", [3, 400])
+def test_valid_utf8_is_utf8(read, name, rows):
+    assert list(read(f"id,{name}\n" + "".join(f"S{i},{i}.5\n" for i in range(rows)))) == ["id", name]
+
+
+def test_a_made_up_name_is_never_a_real_columns(read):
+    table = read("Fe,Fe,Fe (2),,column 4\n0.1,0.2,0.3,0.4,0.5\n1.1,1.2,1.3,1.4,1.5\n")
+    assert table.iloc[0].to_dict() == {
+        "Fe": 0.1,
+        "Fe (3)": 0.2,
+        "Fe (2)": 0.3,
+        "column 4 (2)": 0.4,
+        "column 4": 0.5,
+    }
+
+
+@pytest.mark.parametrize("word", ["None", "-", "Na", "NA", "null"])
+def test_a_common_word_is_a_category_although_it_marks_gaps_among_numbers(read, word):
+    table = read("wash,y\n" + f"{word},1.5\nacid,{word}\nbase,2.5\n" * 4)
+    assert table.wash.tolist() == [word, "acid", "base"] * 4
+    assert table.y.isna().sum() == 4
+
+
+@pytest.mark.parametrize(("word", "y", "gaps"), [("NA", 1, 1), ("?", 1, 1), ("-", "-", 1), ("None", 1, 0)])
+def test_a_rare_word_is_a_gap_if_the_file_writes_gaps_so(read, word, y, gaps):
+    assert read(f"wash,y\nacid,{y}\n{word},3\n" + "acid,1.5\nbase,2.5\n" * 6).wash.isna().sum() == gaps
+
+
+def test_none_is_a_level_of_codes_taken_as_text(read):
+    assert read("dose,y\nNone,1\n1,2\n2,4\nNone,3\n", text="dose").dose.tolist() == ["None", "1", "2", "None"]
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+@pytest.mark.parametrize("values", [CLEAN.iloc[:, 2:4], CLEAN.iloc[:, 2:4].abs().astype(int)])
+@pytest.mark.parametrize("names", [list("123456"), list(CLEAN["sample"])])
+def test_row_names_have_no_header_cell(read, separator, values, names):
+    text = values.set_axis(names).to_csv(sep=separator, index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+    assert_frame_equal(read(text).iloc[:, 1:], values.astype(float))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a,b,y,\n1,4,3,5\n2,9,2,\n3,1,7,25\n",
+        "a,y,,b\nS1,3,5,0.5\nS2,2,,0.7\nS3,7,25,0.1\n",
+        "y,site,\n3,5,Bern\n2,75,Basel\n7,25,Bern\n",
+        "id,b,y\n1,4,3,5\n2,9,2,0\n3,1,7,25\n",
+        "id,b,y\nS1,4,3,5\nS2,9,2\nS3,1,7,25\n",
+        "id,y,note\nS1,3,5,\nS2,9,\nS3,1,25,\nS4,1,75,\n",
+        "id,b,y\n1,4,3,5\n2,9,2,1\n3,1,7\n4,2,6,5\n",
+    ],
+)
+def test_a_split_decimal_comma_is_refused(read, content):
+    with pytest.raises(SweepError, match="decimal comma"):
+        read(content)
 
 
 def test_size_is_limited_after_decompression_too(read, monkeypatch):

@@ -1,0 +1,157 @@
+"""Rows that are no samples, but totals, means and the like of other rows. Their values tell, not their labels."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import pyarrow.compute as pc
+
+from sweeps.readers.cells import (
+    MISSING,
+    UNCOMPUTED,
+    Cells,
+    decimal_shown,
+    is_number,
+    parse,
+    plain_values,
+    shapes,
+    without,
+)
+
+_FOOT = 16  # The most rows of statistics under a table.
+_COLUMNS = 24  # The most number columns that are checked.
+_TRIES = 20  # Rows with odd labels that may fail before the search for subtotals ends.
+# How seldom a sample may match as well by luck, in a row whose label is unlike the others' and in any other.
+_CHANCE_IF_ODD, _CHANCE = 0.05, 1e-4
+
+
+def find_statistics(
+    rows: Cells, numeric: Sequence[int], textual: Sequence[int], hidden: np.ndarray
+) -> np.ndarray:
+    """Which rows are statistics, given the columns that hold numbers and words, and the rows out of view."""
+    found = np.zeros(len(rows), dtype=bool)
+    if len(rows) < 3 or not numeric:
+        return found
+    check = _Check(rows, numeric, textual)
+    # A spreadsheet's SUM counts hidden rows, and its SUBTOTAL does not.
+    for ignored in (found, hidden) if hidden.any() else (found,):
+        if foot := check.foot(np.flatnonzero(~ignored)):
+            found[foot] = True
+            break
+    if textual and (subtotals := check.subtotals(np.flatnonzero(~found))):
+        found[subtotals] = True
+        found[check.foot(np.flatnonzero(~found))] = True
+    return found
+
+
+class _Check:
+    def __init__(self, rows: Cells, numeric: Sequence[int], textual: Sequence[int]) -> None:
+        self.rows, self.numeric = rows, numeric
+        self.values = cache(self._values)
+        # Each text column as codes of its labels' shapes, with -1 for a blank.
+        coded = (pc.dictionary_encode(shapes(without(rows.column(j), {""}))) for j in textual[:3])
+        self.labels = [labels.indices.fill_null(-1).to_numpy() for labels in coded]
+
+    def foot(self, among: np.ndarray) -> list[int]:
+        """The longest run of last rows that are statistics of those above."""
+        for count in range(min(_FOOT, len(among) - 2), 0, -1):
+            above, joint, needed = among[:-count], 1.0, _CHANCE_IF_ODD
+            for row in among[-count:]:
+                if (odd := self._is_odd(row, above)) is None:
+                    break
+                chance = self._chance(row, above, above, odd)
+                # Under sure statistics, a labelled row is one too, although of a kind that is not checked.
+                if chance is None and joint < _CHANCE and (odd or self.labels):
+                    continue
+                if chance is None or (row == among[-count] and not odd and chance > _CHANCE_IF_ODD):
+                    break
+                joint, needed = joint * chance, needed if odd else _CHANCE
+            else:
+                if joint < needed:
+                    return among[-count:].tolist()
+        return []
+
+    def subtotals(self, among: np.ndarray) -> list[int]:
+        """Where the ids follow a pattern, the rows that break it and sum up those just before them, or all."""
+        labels = self.labels[0][among]
+        usual = labels == np.bincount(labels + 1).argmax() - 1
+        samples, found = among[usual], []
+        start = end = failures = 0
+        for row in among[~usual] if usual.mean() > 0.4 else ():
+            if (before := int(np.searchsorted(samples, row))) > end:
+                start, end = end, before
+            parts = [part for part in (samples[start:end], samples) if len(part) > 1]
+            chances = (self._chance(row, part, samples, odd=True) for part in parts)
+            if any(chance is not None and chance < _CHANCE for chance in chances):
+                found.append(row)
+            elif (failures := failures + 1) > _TRIES + len(found):
+                break
+        return found
+
+    def _is_odd(self, row: int, above: np.ndarray) -> bool | None:
+        """Whether the row's label breaks a pattern of those above. None if it follows one, as a sample's does."""
+        j, label = next((j, cell) for j, cell in enumerate(self.rows.row(row)) if cell)
+        odd = j in self.numeric and label.casefold() not in MISSING and not is_number(label)
+        for labels in self.labels:
+            seen = np.unique(labels[above[-2000:]])
+            if labels[row] >= 0 and labels[row] in seen:
+                return None
+            has_pattern = labels[row] < 0 or len(seen) * 2 <= min(len(above), 2000)
+            odd |= labels[row] not in seen and has_pattern
+        return odd
+
+    def _chance(self, row: int, of: np.ndarray, samples: np.ndarray, odd: bool) -> float | None:
+        """If the row is one statistic `of` these rows, how often a sample would come as near to it."""
+        cells = self.rows.row(row)
+        filled = [j for j in self.numeric if j < len(cells) and is_number(cells[j])]
+        if not filled:
+            return None if not odd else 0.0 if UNCOMPUTED in cells else 1.0
+        if not odd and len(filled) < len(self.numeric):
+            return None
+        chances, misses, is_copy = np.array(1.0), np.array(0), np.ones(len(of), dtype=bool)
+        for j in filled[:_COLUMNS]:
+            column = self.values(j)
+            chance = _chances(column[row], column[of], column[samples])
+            chances, misses = chances * np.nan_to_num(chance, nan=1.0), misses + np.isnan(chance)
+            is_copy &= column[of] == column[row]
+            # Under a label of its own, a row may also sum up a column in some other way.
+            if not (fits := misses <= odd * (min(len(filled), _COLUMNS) // 3)).any():
+                return None
+        # The last of two like samples is also their maximum.
+        return 1.0 if is_copy.any() and len(filled) > 1 else float(chances[fits].min())
+
+    def _values(self, j: int) -> np.ndarray:
+        cells = without(self.rows.column(j), MISSING)
+        values = plain_values(cells)
+        return parse(cells, decimal_shown(cells[-1000:]) or ".") if values is None else values
+
+
+def _chances(value: float, of: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """For each statistic, the share of samples as near to it as the value is; NaN unless it rounds to the value."""
+    of, samples = of[np.isfinite(of)], samples[np.isfinite(samples)]
+    if not len(of) or not len(samples) or not np.isfinite(value):
+        return np.array(np.nan)
+    n, mean, (low, *quartiles, high) = len(of), of.mean(), np.quantile(of, [0, 0.25, 0.5, 0.75, 1])
+    with np.errstate(all="ignore"):
+        spread = of.std()
+        sd = spread * np.sqrt(np.divide(n, n - 1))
+        spreads = [spread, sd, spread**2, sd**2, sd / n**0.5, sd / mean, 100 * sd / mean, high - low]
+    statistics = np.array([of.sum(), mean, n, low, high, *quartiles, *spreads])
+    # The statistic may have been taken before the samples were rounded, unless they are whole numbers.
+    rounding = np.full(len(statistics), _last_digit(of[:100]) % 1 / 2)
+    rounding[[0, 2, -1]] *= [n**0.5, 0, 2]
+    own = _last_digit(np.array([value])) / 2 + 1e-9 * abs(value)
+    distance = np.abs(statistics - value)
+    near = np.maximum(distance, own)
+    if samples.min() <= value <= samples.max():
+        share = np.mean(np.abs(samples[-2000:, None] - statistics) <= near, axis=0)
+        chances = np.maximum(share, 2 * near / (np.ptp(samples) or 1e-300))
+    else:
+        chances = np.minimum(1 / (len(samples) + 1), 2 * near / max(abs(value), np.ptp(samples), 1e-300))
+    chances = np.where(distance <= own + rounding, np.minimum(chances, 1), np.nan)
+    # A row of totals often has the mean where a sum would make no sense.
+    return np.append(chances, np.fmin(chances[0], chances[1]))
+
+
+def _last_digit(values: np.ndarray) -> float:
+    return next((10.0**-d for d in range(16) if np.allclose(values, values.round(d), rtol=1e-13, atol=0)), 0)
