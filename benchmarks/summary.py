@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.figure import Figure
-from tests.sweeps.summary.folders import write_folder
+from benchmarks.store import SCRIPT
 
 SCAN = """
 import sys, duckdb
@@ -69,10 +69,9 @@ def _sweeps(*arguments: str | Path) -> tuple[float, float]:
 
 
 def large(folder: Path, replications: int = 100) -> Iterator[Figure]:
-    sizes = {"sigma2": 10, "C1": 20, "C2": 10}
-    grid = {name: [2.0**k for k in range(size)] for name, size in sizes.items()}
-    datasets, methods = {f"data {i}": {} for i in range(10)}, {f"method {i}": grid for i in range(5)}
-    write_folder(folder, datasets, methods, replications)
+    script = folder.with_suffix(".py")
+    script.write_text(SCRIPT.format(more=[], replications=10 * replications))
+    subprocess.run([sys.executable, "-m", "sweeps.cli", "run", script, "--out", folder], check=True)
     cells = f"{replications / 10:g} million cells"
     scan, _ = _measure("-c", SCAN, folder)
     drawing = min(_python(DRAW, folder)[0] for _ in range(2))

@@ -78,7 +78,7 @@ def _tied_ranges(source: Source, columns: list[str]) -> pd.DataFrame:
             f"""
             SELECT dataset, method, replication, {ranges}
             FROM cells JOIN best USING (dataset, method, replication)
-            WHERE finalist AND cells.cv_mse <= best.cv_mse * {1 + TIE} GROUP BY ALL
+            WHERE cells.cv_mse <= best.cv_mse * {1 + TIE} GROUP BY ALL
             """
         ).df()
     return best.merge(found, on=UNIT)

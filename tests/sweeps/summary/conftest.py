@@ -2,18 +2,15 @@ import numpy as np
 import pytest
 
 import sweeps
-from tests.sweeps.summary.folders import AWKWARD, GRID, write_folder
+from tests.sweeps.summary.scripted import AWKWARD, GRID, bowl, interrupted, run, scripted
 
 
 @pytest.fixture
 def made(tmp_path):
-    """Opens a folder of made-up cells: by default, methods A and B on one data set."""
+    """Runs a scripted sweep: by default, methods A and B on one data set."""
 
-    def make(datasets=None, methods=None, **options):
-        folder = tmp_path / str(len(list(tmp_path.iterdir())))
-        return sweeps.load(
-            write_folder(folder, datasets or {"d": {}}, methods or {"A": GRID, "B": GRID}, **options)
-        )
+    def make(*arguments, **options):
+        return run(scripted(*arguments, **options), tmp_path / str(len(list(tmp_path.iterdir()))))
 
     return make
 
@@ -27,35 +24,44 @@ def wide(tmp_path_factory):
         for labels in (10, 20, 40, 80)
     }
     datasets |= {f"real-data-{i}": {"design": "resampling"} for i in range(8)}
-    methods = {f"LapRLS mean {i}": {"C": GRID["C"]} for i in range(15)}
-    return sweeps.load(write_folder(tmp_path_factory.mktemp("wide"), datasets, methods, 8))
+    methods = {f"LapRLS mean {i}": {"C": [1, 4]} if i < 3 else {} for i in range(15)}
+    return run(scripted(datasets, methods, 3), tmp_path_factory.mktemp("wide"))
+
+
+def fails_once(cell):
+    if (cell.method, cell.replication) == ("=1+1", 1):
+        raise RuntimeError("Bad: <script>1</script> 5%")
+    return bowl(cell)
 
 
 @pytest.fixture(scope="session")
 def awkward(tmp_path_factory):
     """Names that are markup somewhere, in a run that has failures and is unfinished."""
-
-    def edit(cells):
-        if cells["method"][0] == "=1+1":
-            cells.loc[cells["replication"] == 1, ["status", "error"]] = [
-                "failed",
-                "Bad: <script>1</script> 5%",
-            ]
-
     names = [name.replace("中", "") for name in AWKWARD]
     datasets = {
         name: {"family": name if i > 1 else "$f_$", "factors": {"$n": i}} for i, name in enumerate(names)
     }
-    datasets |= {"plain": {}}
+    methods = {name: {"C": [1, 4]} for name in names} | {names[0]: GRID}
     path = tmp_path_factory.mktemp("awkward") / "it's [a] *b=c"
-    published = {"mse": {names[0]: {names[0]: [0.1, 0.01], names[1]: [0.2, None]}}}
-    options = {"title": AWKWARD[0], "published": published, "complete": lambda d, m: 4 if d == "plain" else 5}
-    return sweeps.load(write_folder(path, datasets, dict.fromkeys(names, GRID), 5, edit, **options))
+    published = {"mse": {names[0]: {names[0]: [0.1, 0.01], names[1]: 0.2}}}
+    options = {"error": fails_once, "title": AWKWARD[0], "published": published}
+    run(scripted(datasets | {"plain": {"replications": 2}}, methods, 3, **options), path)
+    return interrupted(scripted(datasets | {"plain": {}}, methods, 3, **options), path)
+
+
+@pytest.fixture(scope="session")
+def unfinished(tmp_path_factory):
+    """Of six replications A has all, and B has three and part of the fourth's grid."""
+    path = tmp_path_factory.mktemp("unfinished")
+    grid = GRID | {"nu": [0.5, 0.1]}
+    for methods, replications in (({"A": grid}, 6), ({"B": grid | {"C": [4.0]}}, 4), ({"B": grid}, 3)):
+        run(scripted(None, methods, replications), path)
+    return interrupted(scripted(None, {"A": grid, "B": grid}), path)
 
 
 @pytest.fixture(scope="session")
 def fitted(tmp_path_factory):
-    """A real sweep, over a family of two noise levels."""
+    """Real models, over a family of two noise levels."""
     from sklearn.dummy import DummyRegressor
 
     from ssrmodels import SVR, GridCV, NuTWSVR

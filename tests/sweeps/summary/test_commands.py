@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 from sweeps import SweepError
 from sweeps.cli import app
+from tests.sweeps.summary.scripted import GRID, run, scripted
 
 
 def printed(command, results, *arguments):
@@ -63,7 +64,7 @@ def test_query_sees_each_view_in_a_folder_of_any_name(awkward):
     assert awkward.query(sql).iloc[0].tolist() == [
         len(awkward.cells),
         len(awkward.selected),
-        len(awkward.selected),
+        len(awkward.cells),
     ]
     assert len(awkward.subset(methods=["=1+1"]).query("SELECT DISTINCT method FROM predictions")) == 1
 
@@ -82,12 +83,10 @@ def test_a_long_answer_streams_as_csv_and_is_refused_otherwise(awkward):
         printed("query", awkward, "FROM range(25000)")
 
 
-def test_cells_outside_the_present_definition_are_left_out(made):
-    def edit(cells):
-        cells["active"] = cells["C"] < 64
-
-    results = made(edit=edit)
-    assert results.query("SELECT max(C) AS C FROM cells")["C"][0] == results.cells["C"].max() == 16
+def test_cells_outside_the_present_definition_are_left_out(tmp_path):
+    run(scripted(None, {"A": GRID}, 2), tmp_path)
+    results = run(scripted(None, {"A": GRID | {"C": [0.25, 4.0]}}, 2), tmp_path)
+    assert results.query("SELECT max(C) AS C FROM cells")["C"][0] == results.cells["C"].max() == 4
 
 
 def test_bad_sql_is_a_short_message_and_no_extension_is_fetched(made):
@@ -98,11 +97,11 @@ def test_bad_sql_is_a_short_message_and_no_extension_is_fetched(made):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:-100], lambda data: data[:4] + bytes(2000) + data[2004:]]
+    "damage", [lambda data: data[:-100], lambda data: data[:4] + bytes(500) + data[504:]]
 )
 def test_a_damaged_file_is_named(made, tmp_path, damage):
     results = made()
-    (file,) = tmp_path.glob("*/cells/*.parquet")
+    file = max(tmp_path.glob("*/cells/*.parquet"), key=lambda path: path.stat().st_size)
     file.write_bytes(damage(file.read_bytes()))
-    with pytest.raises(SweepError, match=r"000000\.parquet is damaged"):
+    with pytest.raises(SweepError, match=f"{file.name} is damaged"):
         results.query("FROM cells")

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from sweeps import SweepError
 from sweeps.summary import Table
 from sweeps.summary.printing.layout import Entry, Layout, Row, number
-from tests.sweeps.summary.folders import AWKWARD
+from tests.sweeps.summary.scripted import AWKWARD
 
 needs_latex = pytest.mark.skipif(
     not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext"

@@ -9,7 +9,6 @@ from sweeps import SweepError
 from sweeps.summary.plots.ranks import cliques
 from sweeps.summary.statistics import Friedman
 from sweeps.summary.tables.ranking import Ranking
-from tests.sweeps.summary.folders import GRID
 
 PLOTS = {
     "differences": lambda plot: plot.differences(),
@@ -44,10 +43,10 @@ def test_differences_are_drawn_where_the_table_has_them(made, tmp_path):
 
 
 @pytest.mark.parametrize(("metric", "best"), [("cv_mse", "min"), ("r", "max")])
-def test_a_heat_map_shows_the_best_mean_over_the_other_parameters(made, metric, best):
-    results = made(methods={"A": {**GRID, "nu": [0.5, 0.1, 0.3]}}, complete=lambda *_: 4)
-    means = results.cells.query("replication < 4").groupby(["nu", "C", "sigma2"])[metric].mean()
-    figure = results.plot.heatmap("A", "C", "nu", metric=metric)
+def test_a_heat_map_shows_the_best_mean_over_the_other_parameters(unfinished, metric, best):
+    cells = unfinished.cells.query("method == 'B' and replication < 3")
+    means = cells.groupby(["nu", "C", "sigma2"])[metric].mean()
+    figure = unfinished.plot.heatmap("B", "C", "nu", metric=metric)
     expected = means.groupby(["nu", "C"]).agg(best).unstack()
     np.testing.assert_allclose(figure.axes[0].collections[0].get_array(), expected)
     assert "unfinished run" in [text.get_text() for text in figure.texts]

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 
 import sweeps
-from tests.sweeps.summary.folders import AWKWARD
+from tests.sweeps.summary.scripted import AWKWARD, GRID, interrupted, run, scripted
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
@@ -85,19 +85,25 @@ def test_a_callers_findings_last_as_long_as_the_results(made):
     assert "Use B." not in Path(results.subset(methods=["A"]).report()).read_text("utf-8")
 
 
-def fail(cells):
-    cells[["status", "error"]] = ["failed", "no"]
+def fail(cell):
+    raise RuntimeError("no")
+
+
+def all_failed(out):
+    with pytest.raises(sweeps.SweepError, match="Every cell"):
+        run(scripted(None, {"A": GRID, "B": {}}, 2, fail), out)
+    return sweeps.load(out)
 
 
 @pytest.mark.parametrize(
-    ("options", "words"),
+    ("make", "words"),
     [
-        ({"complete": lambda *_: 0}, "0 of 12 replications"),
-        ({"edit": fail}, "every cell failed"),
-        ({"replications": 1}, "No difference can be tested"),
+        (lambda out: interrupted(scripted(None, {"A": GRID, "B": {}}), out), "0 of 12 replications"),
+        (all_failed, "every cell failed"),
+        (lambda out: run(scripted(None, {"A": GRID, "B": {}}, 1), out), "No difference can be tested"),
     ],
 )
-def test_a_report_can_be_made_of_next_to_nothing(made, options, words):
-    results = made(**options)
+def test_a_report_can_be_made_of_next_to_nothing(tmp_path, make, words):
+    results = make(tmp_path)
     assert words in Path(results.report()).read_text("utf-8")
     assert "MSE" in results.one_standard_error().overview()

@@ -4,8 +4,9 @@ import pandas as pd
 import pytest
 
 from ssrmodels import SVR, GridCV
-from sweeps import Sweep, SweepError, load
+from sweeps import Sweep, SweepError
 from sweeps.datasets import synthetic
+from tests.sweeps.summary import scripted
 
 
 def run(out, C=(1, 4), replications=2, epsilon=0.1, more=(), **options):
@@ -30,14 +31,8 @@ def test_open_results_never_mix_with_redone_cells(tmp_path):
         first.gap()
 
 
-def test_a_grid_widened_by_a_run_that_stopped_leaves_nothing_tuned(tmp_path, monkeypatch):
-    def stop(*_, **__):
-        raise KeyboardInterrupt
-
-    run(tmp_path)
-    monkeypatch.setattr("sweeps.run.runner.execute", stop)
-    with pytest.raises(KeyboardInterrupt):
-        run(tmp_path, C=(1, 4, 16))
-    results = load(tmp_path)
+def test_a_grid_widened_by_a_run_that_stopped_leaves_nothing_tuned(tmp_path):
+    scripted.run(scripted.scripted(None, {"A": {"C": [1, 4]}}, 2), tmp_path)
+    results = scripted.interrupted(scripted.scripted(None, {"A": {"C": [1, 4, 16]}}, 2), tmp_path)
     assert len(results.cells) == 4
     assert results.table().frame[["n", "unfinished"]].values.tolist() == [[0, 2]]

@@ -9,7 +9,7 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from sweeps import SweepError
-from tests.sweeps.summary.folders import GRID
+from tests.sweeps.summary.scripted import GRID, bowl
 
 
 def stored(results, table="selected"):
@@ -25,15 +25,9 @@ def flowing(table):
 
 
 def shifted(amounts, noise=0.01):
-    """An edit that makes each method's MSE 1 + its amount, give or take a noise of its own."""
-
-    def edit(cells):
-        method = cells["method"][0]
-        draws = np.random.default_rng(list(amounts).index(method)).normal(0, noise, 1000)
-        cells["mse"] = 1 + amounts[method] + draws[cells["replication"]]
-        cells["r"] = 1 / cells["mse"]
-
-    return edit
+    """Makes each method's MSE 1 + its amount, give or take a noise of its own."""
+    draws = {method: np.random.default_rng(i).normal(0, noise, 100) for i, method in enumerate(amounts)}
+    return lambda cell: 1 + amounts[cell.method] + draws[cell.method][cell.replication]
 
 
 def test_means_and_spreads_are_those_of_the_stored_rows(wide):
@@ -43,7 +37,7 @@ def test_means_and_spreads_are_those_of_the_stored_rows(wide):
 
 
 def test_the_spread_is_labelled_as_which_it_is(made):
-    results = made(replications=100)
+    results = made(replications=60)
     row = results.means().frame.iloc[0]
     for spread, name in (("se", "(Monte Carlo standard error)"), ("sd", "(standard deviation)")):
         assert name in str(results.means(spread=spread))
@@ -52,7 +46,7 @@ def test_the_spread_is_labelled_as_which_it_is(made):
 
 
 def test_each_metric_is_ranked_in_its_own_direction(made):
-    results = made(edit=shifted({"A": 0, "B": 1}))
+    results = made(error=shifted({"A": -0.99, "B": -0.8}, 0.001))
     table = results.table(["mse", "r", "ssr_sst"])
     best = table.frame[table.frame["best"]]
     assert best[["metric", "method"]].values.tolist() == [["mse", "A"], ["r", "A"]]
@@ -70,7 +64,7 @@ def test_each_metric_is_ranked_in_its_own_direction(made):
 
 
 def test_comparisons_are_scipys_with_holm_over_the_table(made):
-    results = made({"d": {}, "e": {}}, dict.fromkeys("ABC", GRID), replications=30)
+    results = made({"d": {}, "e": {}}, {"A": {}, "B": {}, "C": {}}, replications=10)
     frame, values = results.comparisons("mse", baseline="B").frame, by_replication(results)
     tests = [
         stats.ttest_rel(values.loc[row.dataset, row.method], values.loc[row.dataset, "B"])
@@ -85,31 +79,30 @@ def test_comparisons_are_scipys_with_holm_over_the_table(made):
 
 
 def test_repeated_splits_get_the_corrected_test_and_the_table_names_it(made):
-    sizes = {"n_labelled": 20, "n_unlabelled": 5000, "n_hidden": 60, "n_test": 20}
-    results = made({"real": {"design": "resampling", **sizes}, "fresh": sizes}, replications=12)
+    results = made({"real": {"design": "resampling", "hidden": 8}, "fresh": {"hidden": 8}}, replications=12)
     table, plain = results.comparisons(), results.comparisons(test="paired")
     ratios = table.frame["difference_se"] / plain.frame["difference_se"]
-    np.testing.assert_allclose(ratios, [np.sqrt(1 + 12 * 20 / 80), 1])
+    np.testing.assert_allclose(ratios, [np.sqrt(1 + 12 * 4 / 16), 1])
     assert "corrected resampled t-test on real; paired t-test on the others" in flowing(table)
     assert "Intervals on real hold for these very rows only" in flowing(plain)
 
 
 def test_an_unresolved_difference_says_how_many_replications_would_resolve_it(made):
-    edit = shifted({"A": 0, "B": 0.004})
-    few = made(edit=edit, replications=10)
+    error = shifted({"A": 0, "B": 0.004})
+    few = made(error=error, replications=10)
     row = few.comparisons().frame.iloc[0]
     assert row["verdict"] == "unresolved"
     effect = abs(row["difference"]) / (row["difference_se"] * np.sqrt(10))
     assert row["needed"] == pytest.approx((2.8 / effect) ** 2, abs=3)
     assert re.search(r"unresolved: .* takes about [\d,]+ replications", few.findings()[0])
-    splits = made({"d": {"design": "resampling"}}, edit=edit, replications=10)
+    splits = made({"d": {"design": "resampling"}}, error=error, replications=10)
     assert splits.comparisons().frame["needed"][0] == np.inf
     assert "More replications are unlikely" in splits.findings()[0]
 
 
 def test_each_method_may_have_its_own_baseline(made):
-    edit = shifted({"A": 0, "B": 1, "C": 5, "D": 3})
-    results = made(methods=dict.fromkeys("ABCD", GRID), edit=edit, baseline={"B": "A", "D": "C"})
+    error = shifted({"A": 0, "B": 1, "C": 5, "D": 3})
+    results = made(methods={name: {} for name in "ABCD"}, error=error, baseline={"B": "A", "D": "C"})
     frame = results.comparisons().frame
     assert frame[["method", "baseline", "verdict"]].values.tolist() == [
         ["B", "A", "worse"],
@@ -129,7 +122,7 @@ def test_each_method_may_have_its_own_baseline(made):
 )
 def test_published_differences_are_held_against_our_interval(made, theirs, excluded, words):
     published = {"mse": {"d": {"A": [1.0, 0.0250], "B": [theirs, 0.0123]}}}
-    results = made(edit=shifted({"A": 0, "B": 0.1}), published=published)
+    results = made(error=shifted({"A": 0, "B": 0.1}), published=published)
     assert results.table().frame["excludes_published"].tolist() == [pd.NA, excluded]
     overview = flowing(results.overview())
     assert words in overview
@@ -138,21 +131,20 @@ def test_published_differences_are_held_against_our_interval(made, theirs, exclu
 
 
 def test_failures_are_counted_and_pairs_are_complete(made):
-    def edit(cells):
-        if cells["method"][0] == "B":
-            broken = (cells["replication"] < 2) | (cells["C"] == 64)
-            cells.loc[broken, "status"] = "failed"
-            cells.loc[broken, "error"] = "kkt " + cells["cv_mse"].map("{:.2e}".format)
+    def error(cell):
+        if cell.method == "B" and (cell.replication < 2 or cell.C == 64):
+            raise RuntimeError(f"kkt {bowl(cell):.2e}")
+        return bowl(cell)
 
-    results = made(edit=edit)
+    results = made(None, {"A": {}, "B": GRID}, error=error)
     row = results.table().frame.iloc[1]
-    assert (row["n"], row["failed"], row["failed_cells"], row["pairs"]) == (4, 2, 2 * 20 + 4 * 4, 4)
+    assert (row["n"], row["failed"], row["failed_cells"], row["pairs"]) == (4, 2, 2 * 6 + 4 * 2, 4)
     assert "Failed replications, left out: 2 of B" in flowing(results.table())
-    assert results.failures().frame[["method", "cells", "replications"]].values.tolist() == [["B", 56, 6]]
+    assert results.failures().frame[["method", "cells", "replications"]].values.tolist() == [["B", 20, 6]]
 
 
-def test_an_unfinished_run_is_marked_and_half_a_grid_is_not_tuned(made):
-    results = made(complete=lambda dataset, method: 3 if method == "B" else 6)
+def test_an_unfinished_run_is_marked_and_half_a_grid_is_not_tuned(unfinished):
+    results = unfinished
     assert results.cells.query("method == 'B'")["replication"].max() == 3
     assert not results.finished
     assert results.table().frame[["n", "unfinished"]].values.tolist() == [[6, 0], [3, 3]]

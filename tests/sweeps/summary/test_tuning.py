@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import max_error, mean_absolute_error
 
 from sweeps import Metric, SweepError
-from tests.sweeps.summary.folders import GRID
+from tests.sweeps.summary.scripted import GRID, luck
 
 
 def test_choices_count_the_selected_values(fitted):
@@ -20,17 +20,14 @@ def test_choices_count_the_selected_values(fitted):
 @pytest.mark.parametrize(
     ("error", "widen", "words"),
     [
-        (lambda cells: 1 / cells["C"], "up", "above 64"),
-        (lambda cells: cells["C"], "down", "below 0.25"),
-        (lambda cells: cells["C"] ** (1 - 2 * (cells["replication"] % 2)), "both", "below 0.25, above 64"),
-        (lambda cells: 1 + abs(cells["C"] - 4), "", "0%"),
+        (lambda cell: 1 / cell.C, "up", "above 64"),
+        (lambda cell: cell.C, "down", "below 0.25"),
+        (lambda cell: cell.C ** (1 - 2 * (cell.replication % 2)), "both", "below 0.25, above 64"),
+        (lambda cell: 1 + abs(cell.C - 4), "", "0%"),
     ],
 )
 def test_a_crowded_edge_says_which_way_to_widen(made, error, widen, words):
-    def edit(cells):
-        cells["cv_mse"] = error(cells)
-
-    table = made(methods={"A": GRID}, edit=edit).tuning()
+    table = made(None, {"A": {"C": [0.25, 1, 4, 16, 64], "sigma2": [1, 2, 4]}}, 2, error).tuning()
     frame = table.frame.set_index("parameter")
     assert frame.loc["C", "widen"] == widen
     assert words in str(table)
@@ -39,23 +36,19 @@ def test_a_crowded_edge_says_which_way_to_widen(made, error, widen, words):
 
 
 def test_nothing_lies_below_zero(made):
-    def edit(cells):
-        cells["cv_mse"] = 1 + cells["weight"]
-
-    row = made(methods={"A": {"weight": [4.0, 1.0, 0.0]}}, edit=edit).tuning().frame.iloc[0]
+    row = made(None, {"A": {"nu": [0.5, 0.1, 0.0]}}, 2, lambda cell: 1 + cell.nu).tuning().frame.iloc[0]
     assert (row["at_lowest"], row["widen"]) == (1, "")
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("mse", 1), ("r", -1)])
-@pytest.mark.parametrize("replications", [2, 7])
+@pytest.mark.parametrize("replications", [2, 5])
 def test_the_fixed_cell_is_chosen_without_the_replication_it_is_scored_on(made, metric, sign, replications):
-    def edit(cells):
-        cells[metric] = np.random.default_rng(len(cells)).lognormal(size=len(cells))
-        cells.loc[3, "status"] = "failed"
+    def error(cell):
+        if (cell.replication, cell.C, cell.sigma2) == (0, 4, 4):
+            raise RuntimeError("no")
+        return np.exp(2 * luck(*vars(cell).values()))
 
-    results = made(
-        {"d": {}, "e": {}}, {"A": GRID, "B": {"C": GRID["C"]}}, edit=edit, replications=replications
-    )
+    results = made({"d": {}, "e": {}}, {"A": GRID, "B": {"C": GRID["C"]}}, replications, error)
     frame = results.gap(metric).frame
     assert len(frame) == 4
     for row in frame.itertuples():
