@@ -68,7 +68,9 @@ def _loop(model: TwinModel, X: np.ndarray, y: np.ndarray, peer: Callable[..., So
         ridge = ridges[3 * number % len(ridges)]
         chosen = np.flatnonzero(path.varied["C1"] == ridge)
         cells = [{name: column[k] for name, column in path.varied.items()} for k in chosen]
-        decomposing, basis = once(partial(RidgeBasis.of_kernel, rbf(X, X, path.fixed["sigma2"])))
+        decomposing, basis = once(
+            partial(RidgeBasis.of_kernel, rbf(X, X, path.fixed["sigma2"]), np.ones(len(y)))
+        )
         building, H = once(lambda basis=basis, ridge=ridge: (F := basis.root(np.array([ridge]))[0]) @ F.T)
         setting_up, solve = once(partial(peer, H, model.learns_tube))
         total += decomposing + len(ridges) * (building + setting_up)

@@ -7,10 +7,10 @@ from .models.dual_model import DualModel
 from .models.gp.average import GPAverage
 from .models.gp.suggest import rows_to_label
 from .models.laplacian import LapRLS, LapSVR
-from .models.s3_least_squares import S3KRR, S3LSSVR
-from .models.s3vr import S3VR
+from .models.pilot import S3KRR, S3LSSVR, S3VR
 from .models.sskr import SSKR
 from .models.svr import SVR, NuSVR
+from .models.twin_model import Side, TwinModel
 from .models.twins import TSVR, EpsilonTSVR, NuTWSVR
 from .search import GridAverageCV, GridCV
 from .warm import warm_up
@@ -36,6 +36,8 @@ __all__ = [
     "NuSVR",
     "NuTWSVR",
     "Parameter",
+    "Side",
+    "TwinModel",
     "is_semi_supervised",
     "rows_to_label",
     "warm_up",

@@ -1,50 +1,100 @@
 """Kernels, their matrices, and products with matrices too large to hold."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import linalg
+from scipy.spatial.distance import cdist
 
 from ssrmodels.core.arrays import Floats, Integers
 from ssrmodels.core.jit import compiled, inner
 
-KERNELS = ("rbf", "linear", "poly")
+RADIAL = ("rbf", "laplacian", "matern")
+KERNELS = (*RADIAL, "linear", "poly", "precomputed")
 # With more features than this, a matrix product gives distances faster than differences do.
 FEW_FEATURES = 12
 _TILE = 1 << 17
 _COLUMNS = 512
+_MOST_CHECKED = 1000
+# A matrix that was stored in single precision, or as text, is right to about this share.
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """K(x, z) = exp(-|x - z|² / sigma2), (x - origin)'(z - origin), or (x'z / sigma2 + 1)^degree."""
+    """K(x, z), by name or as a user's function k(A, B).
 
-    name: str = "rbf"
+    rbf          exp(-|x - z|² / sigma2)
+    laplacian    exp(-Σ|x_j - z_j| / sigma2)
+    matern       Matérn's, of smoothness degree - ½ and length scale √sigma2
+    linear       (x - origin)'(z - origin)
+    poly         (x'z / sigma2 + 1)^degree
+    precomputed  a row holds its own values against the centres, so only `expand` applies
+    """
+
+    name: str | Callable[[Floats, Floats], Any] = "rbf"
     sigma2: float = 1.0
     degree: int = 3
     origin: Floats | float = 0.0
 
     def __call__(self, A: Floats, B: Floats) -> Floats:
-        """The matrix K(A, B), of shape (len(A), len(B))."""
+        """A new matrix K(A, B), of shape (len(A), len(B))."""
+        if callable(self.name):
+            return _called(self.name, A, B)
         if self.name == "linear":
             return (A - self.origin) @ (B - self.origin).T
         if self.name == "poly":
             return (A @ B.T / self.sigma2 + 1) ** self.degree
-        if A.shape[1] > FEW_FEATURES:
-            return self.of_distances(squared_distances(A, B))
+        if self.metric(A.shape[1]):
+            return self.of_distances(self.distances(A, B))
         out = np.empty((len(A), len(B)))
         _rbf(_plain(A), _plain(B.T), -1 / self.sigma2, out)
         return out
 
-    def of_distances(self, squared: Floats) -> Floats:
-        """The RBF kernel's values at given squared distances, which they overwrite."""
-        values = _plain(squared)
-        _decay(values.reshape(-1), -1 / self.sigma2)
+    def metric(self, features: int) -> str | None:
+        """What `distances` measures, if the kernel is best made from that. Every width can share it."""
+        if self.name == "laplacian":
+            return "cityblock"
+        if self.name == "matern":
+            # A root magnifies the rounding in a product, and only the roughest kernel feels that.
+            return "euclidean" if features <= FEW_FEATURES or self.degree == 1 else "root"
+        return "squared" if self.name == "rbf" and features > FEW_FEATURES else None
+
+    def distances(self, A: Floats, B: Floats) -> Floats:
+        metric = self.metric(A.shape[1])
+        if metric in ("cityblock", "euclidean"):
+            return cdist(A, B, metric)
+        squared = squared_distances(A, B)
+        return np.sqrt(squared, out=squared) if metric == "root" else squared
+
+    def of_distances(self, distances: Floats) -> Floats:
+        """The values at given distances, which they overwrite. The RBF kernel takes squared ones."""
+        values = _plain(distances)
+        flat = values.reshape(-1)
+        if self.name != "matern":
+            _decay(flat, -1 / self.sigma2)
+            return values
+        # exp(-r) times a polynomial in r, whose coefficients each follow from the one before.
+        p = self.degree - 1
+        flat *= math.sqrt((2 * p + 1) / self.sigma2)
+        for start in range(0, len(flat), _TILE // 8):
+            r, series = flat[start : start + _TILE // 8], np.ones(1)
+            for k in range(p, 0, -1):
+                series = 1 + series * r * (2 * (p - k + 1) / (k * (2 * p - k + 1)))
+            _decay(r, -1.0)
+            r *= series
         return values
 
     def diagonal(self, A: Floats) -> Floats:
-        if self.name == "rbf":
+        if callable(self.name):
+            return np.concatenate(
+                [self(part, part).diagonal() for part in np.array_split(A, len(A) // 64 + 1)]
+            )
+        if self.name in RADIAL:
             return np.ones(len(A))
         if self.name == "linear":
             return np.square(A - self.origin).sum(axis=1)
@@ -52,6 +102,8 @@ class Kernel:
 
     def expand(self, coef: Floats, centres: Floats, X: Floats) -> Floats:
         """coef @ K(centres, X), of shape (len(coef), len(X)), without holding the kernel matrix."""
+        if self.name == "precomputed":
+            return coef @ X.T
         used = coef.any(axis=0)
         if not used.all():
             coef, centres = coef[:, used], centres[used]
@@ -104,10 +156,45 @@ class Expansion:
     coef: Floats
     intercept: Floats
 
+    def __post_init__(self) -> None:
+        if self.kernel.name == "precomputed":  # It needs no centres, which would keep the whole matrix alive.
+            object.__setattr__(self, "centres", np.empty((len(self.centres), 0)))
+
+    def slopes(self) -> Floats:
+        """For the linear kernel, each function's gradient."""
+        return self.coef @ (self.centres - self.kernel.origin)
+
     def __call__(self, X: Floats) -> Floats:
         values = self.kernel.expand(self.coef, self.centres, X)
         values += self.intercept[:, None]
         return values
+
+
+def check_matrix(K: Floats, name: str) -> None:
+    """Raise unless a user's matrix is symmetric and positive semi-definite. A large one is judged by a sample."""
+    step = -(-len(K) // _MOST_CHECKED)
+    block = K[::step, ::step].copy()
+    if not np.abs(block - block.T).max() <= _ROUNDING * np.abs(block).max():
+        raise ValueError(f"{name} must be a symmetric matrix of finite numbers.")
+    block.flat[:: len(block) + 1] += _ROUNDING * abs(block.trace()) + 1e-300
+    if linalg.lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)[1]:
+        raise ValueError(
+            f"{name} is not positive semi-definite, so the problem is not convex. "
+            "A kernel measures similarity: distances, and the sigmoid, are not kernels."
+        )
+
+
+def _called(function: Callable[[Floats, Floats], Any], A: Floats, B: Floats) -> Floats:
+    # The function may write to its arguments, and may keep what it returns.
+    found = function(A.copy(), B.copy())
+    K = np.array(found.toarray() if hasattr(found, "toarray") else found, dtype=float, order="C")
+    if K.shape != (len(A), len(B)):
+        raise ValueError(
+            f"kernel(A, B) must give the matrix of every pair of rows, of shape {len(A), len(B)}, not {K.shape}."
+        )
+    if not np.isfinite(K.sum()):
+        raise ValueError("kernel(A, B) gave NaN or infinity.")
+    return K
 
 
 def squared_distances(A: Floats, B: Floats) -> Floats:
@@ -147,7 +234,7 @@ _IN_ORDER = frozenset({"contract"})
 
 
 @partial(inner, fastmath=_IN_ORDER)
-def _exp(x: float) -> float:
+def exp_of_negative(x: float) -> float:
     """exp(x) for x ≤ 0, to rounding. Unlike the C library's it vectorises. Below e^-100 it gives 0."""
     shifted = (
         x * 1.4426950408889634 + 6755399441056767.0
@@ -190,7 +277,7 @@ def _rbf(A: Floats, features: Floats, rate: float, out: Floats) -> None:
             part = out[i, start : start + _COLUMNS]
             _distances(A[i], features, start, part)
             for j in range(len(part)):
-                part[j] = _exp(rate * part[j])
+                part[j] = exp_of_negative(rate * part[j])
 
 
 @partial(compiled, fastmath=_IN_ORDER)
@@ -205,10 +292,10 @@ def _rbf_sum(coef: Floats, centres: Floats, X: Floats, rate: float, tile: Floats
             _distances(centres[i], tile, 0, squared)
             weight = coef[i]
             for j in range(len(total)):
-                total[j] += weight * _exp(rate * squared[j])
+                total[j] += weight * exp_of_negative(rate * squared[j])
 
 
 @partial(compiled, fastmath=_IN_ORDER)
 def _decay(values: Floats, rate: float) -> None:
     for j in range(len(values)):
-        values[j] = _exp(rate * max(values[j], 0.0))
+        values[j] = exp_of_negative(rate * max(values[j], 0.0))

@@ -1,21 +1,28 @@
 """The scikit-learn side of every model. A model itself only says how to fit a path of cells on some splits."""
 
 import copy
+import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ssrmodels.core import limits
-from ssrmodels.core.arrays import Floats
-from ssrmodels.core.kernels import KERNELS, Kernel
-from ssrmodels.core.labels import targets, visible
-from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.arrays import Floats, Integers, weights
+from ssrmodels.core.labels import targets
+from ssrmodels.core.parameters import Parameter, gamma_advice
 from ssrmodels.core.splits import Fits, Splits
+
+# A search never calls the first of these methods. It calls the others once for many fits, or with all folds at once.
+_BYPASSED = ("fit", "_fit", "_features", "predict", "predict_bounds", "set_params", "__setattr__")
+_SHARED = ("along", "targets", "helper", "default_pilot", "kernel_on", "gram", "matrix")
+# Two fits are the same if their predictions differ by this share of the targets' spread.
+_SAME = 1e-3
 
 
 class FitError(ValueError):
@@ -49,6 +56,10 @@ class Regressor(RegressorMixin, BaseEstimator):
         ):
             self.n_features_in_: int = X.shape[1]
             return X
+        if np.ma.is_masked(X):
+            raise ValueError(
+                "X has masked values. Features must be complete: fill the gaps, or drop their rows."
+            )
         return validate_data(self, X, reset=reset, dtype=np.float64)
 
 
@@ -57,6 +68,7 @@ class Model(Regressor):
 
     The order of `parameters` breaks ties: among equally good cells, the first parameter's most regularised
     value wins, then the second's. `most_rows` is the size limit, and BLAS gets its threads from `parallel_from` rows.
+    `default_scale` is what a search over the default grid standardises.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {}
@@ -64,9 +76,26 @@ class Model(Regressor):
     most_rows: ClassVar[int] = 20_000
     parallel_from: ClassVar[float] = 4_000
 
+    def __new__(cls, *args: Any, **values: Any) -> Self:
+        if "gamma" in values and cls._has_no_gamma():
+            raise TypeError(gamma_advice("gamma", values["gamma"]))
+        return super().__new__(cls)
+
+    def set_params(self, **values: Any) -> Self:
+        if "gamma" in values and self._has_no_gamma():
+            raise ValueError(gamma_advice("gamma", values["gamma"]))
+        return super().set_params(**values)
+
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         """Fit every split, for `cells` cells. Each path parameter of `self` has shape (cells, 1), or is None."""
         raise NotImplementedError
+
+    @property
+    def default_scale(self) -> bool | str:
+        return True
+
+    def default_grid(self) -> dict[str, tuple[Any, ...]]:
+        return {name: parameter.grid for name, parameter in self.parameters.items() if parameter.grid}
 
     def memory(self, rows: int) -> int:
         """Rough peak bytes of a search on this many rows."""
@@ -85,8 +114,25 @@ class Model(Regressor):
         return self._fit(X, y)
 
     def predict(self, X: Any) -> Floats:
-        X = self._features(X, reset=False)
+        X = self._new_rows(X)
         return self._functions(X)[0]
+
+    def fit_grid(self, splits: Splits, path: Mapping[str, Any], cells: int) -> Fits:
+        """`fit_path` for the cells of `path`. A user's own gets data that it may write to, and is checked."""
+        with limits.blas_threads(len(splits.X), self.parallel_from):
+            if not self.overrides("fit_path"):
+                return self.along(path, cells).fit_path(splits, cells)
+            fits = self.along(path, cells).fit_path(_copied(splits), cells)
+            if len(splits) > 1 and cells - 1 not in fits.errors:
+                self.along(path, cells).at(cells - 1)._check_alone(splits, fits.held_out[-1])
+            return fits
+
+    def overrides(self, name: str) -> bool:
+        """Whether this method is the user's code. A decorator can copy a function's module, but not its globals."""
+        method = getattr(type(self), name, None)
+        if method is None or method is object.__setattr__:
+            return False
+        return not getattr(method, "__globals__", {}).get("__name__", "").startswith("ssrmodels.")
 
     def along(self, path: Mapping[str, Any], cells: int = 1) -> Self:
         """A shallow copy whose path parameters are columns: those of `path`, or else this model's own value."""
@@ -98,30 +144,61 @@ class Model(Regressor):
                 setattr(model, name, column)
         return model
 
+    def at(self, cell: int) -> Self:
+        """One cell of a model that `along` made, as a single fit would see it."""
+        model = copy.copy(self)
+        for name, parameter in self.parameters.items():
+            if parameter.path and (column := getattr(self, name)) is not None:
+                vars(model)[name] = column[cell : cell + 1].copy()
+        return model
+
+    @classmethod
+    def _has_no_gamma(cls) -> bool:
+        names = inspect.signature(cls.__init__).parameters
+        return "sigma2" in names and "gamma" not in names
+
+    def _check_alone(self, splits: Splits, held_out: Floats) -> None:
+        """Raise unless the first fold's predictions are those that it gets with no other fold or cell beside it."""
+        held = splits.fold == 0
+        first = splits.shared("first fold", lambda: _first_fold(splits))
+
+        def alone() -> Floats:
+            return self.at(0).fit_path(_copied(first), 1).held_out[0, held]
+
+        found, allowed = alone(), _SAME * splits.y[0, splits.weight[0] > 0].std() + 1e-9
+        gap = np.abs(found - held_out[held]).max(initial=0)
+        # A model that does not repeat its own results cannot be checked in this way.
+        if gap > allowed and np.allclose(found, alone(), rtol=0, atol=allowed):
+            raise ValueError(
+                f"{type(self).__name__}.fit_path gives a fold other predictions alone than among the other folds "
+                f"and cells, by {gap:.3g}. A sum or mean probably runs over all splits or cells at once."
+            )
+
+    def _new_rows(self, X: Any) -> Floats:
+        return self._features(X, reset=False)
+
+    def _training_rows(self, X: Floats, rows: Integers) -> Floats:
+        return X[rows]
+
     def _fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         for name, parameter in self.parameters.items():
             parameter.check(name, getattr(self, name))
         X, y = self._features(X, reset=True), targets(y)
-        known = ~np.isnan(y)
-        weight = known.astype(float)
-        if sample_weight is not None:
-            weight *= _check_sample_weight(sample_weight, y, ensure_non_negative=True)
-            if not weight.any():
-                raise ValueError("Every labelled row has a sample weight of zero.")
-        X, y, groups = visible(self, X, y, groups)
-        given = np.arange(len(known)) if len(y) == len(known) else np.flatnonzero(known)
-        self.check_size(len(y))
-        labelled = np.flatnonzero(known[given])
+        if groups is not None or len(X) != len(y):
+            check_consistent_length(X, y, groups)
+        weight = weights(sample_weight, y)
+        given = np.flatnonzero((weight > 0) | np.isnan(y) if self.semi_supervised else weight)
+        self.check_size(len(given))
+        labelled = np.flatnonzero(weight[given])
         splits = Splits(
-            X.copy(),
-            np.where(known[given], y, 0)[None],
+            self._training_rows(X, given),
+            np.where(weight > 0, y, 0)[None, given],
             weight[None, given],
             labelled,
             np.full(len(labelled), -1),
-            groups=None if groups is None else np.asarray(groups),
+            groups=None if groups is None else np.asarray(groups)[given],
         )
-        with limits.blas_threads(len(y), self.parallel_from):
-            fits = self.along({}).fit_path(splits, 1)
+        fits = self.fit_grid(splits, {}, 1)
         if fits.errors:
             raise FitError(f"{type(self).__name__}: {fits.errors[0]}.")
         assert fits.functions is not None
@@ -129,43 +206,30 @@ class Model(Regressor):
         self.__dict__.update(fits.attributes)
         if "support_" in fits.attributes:
             self.support_ = given[fits.attributes["support_"]]
+            self.support_vectors_, self.n_support_ = X[self.support_], np.array([len(self.support_)])
         for name, values in (fits.learned | fits.widths).items():
             setattr(self, f"{name}_", float(values[0]))
         if fits.kkt is not None:
             self.kkt_ = float(fits.kkt[0])
+        if fits.by_osqp is not None:
+            self.solver_ = "osqp" if fits.by_osqp[0] else "active-set"
         return self
 
 
-class KernelModel(Model):
-    """A model with `kernel`, `sigma2` and `degree`.
-
-    A `shift_invariant` model has a free intercept, so its linear kernel is taken about the features' mean.
-    """
-
-    parameters: ClassVar[Mapping[str, Parameter]] = {
-        "sigma2": Parameter(+1, powers_of_two(-2, 14, 2), optional=True),
-        "degree": Parameter(-1, integer=True),
-        "kernel": Parameter(choices=KERNELS),
-    }
-    shift_invariant: ClassVar[bool] = False
-
-    kernel: str = "rbf"
-    sigma2: float | None = None
-    degree: int = 3
-
-    def kernel_on(self, splits: Splits) -> Kernel:
-        """The kernel. Without a `sigma2` it takes the sum of the features' variances."""
-        if self.kernel == "linear":
-            return Kernel("linear", origin=_moments(splits)[0] if self.shift_invariant else 0.0)
-        return Kernel(self.kernel, self.sigma2 or _moments(splits)[1] or 1.0, self.degree)
+def is_fast(estimator: Any) -> bool:
+    """Whether `fit_grid` speaks for the estimator. If a subclass has changed what it relies on, it does not."""
+    return (
+        isinstance(estimator, Model)
+        and not any(map(estimator.overrides, _BYPASSED + _SHARED))
+        and not any(hasattr(getattr(type(estimator), name, None), "__set__") for name in estimator.parameters)
+    )
 
 
-def _moments(splits: Splits) -> tuple[Floats, float]:
-    def compute() -> tuple[Floats, float]:
-        weight = splits.weight.max(axis=0) + splits.unlabelled
-        weight /= weight.sum()
-        offsets = splits.X - splits.X[0]  # A constant feature then has a variance of exactly zero.
-        mean = weight @ offsets
-        return splits.X[0] + mean, float((weight @ np.square(offsets - mean)).sum())
+def _copied(splits: Splits) -> Splits:
+    arrays = {name: value.copy() for name, value in vars(splits).items() if isinstance(value, np.ndarray)}
+    return replace(splits, **arrays)
 
-    return splits.shared("moments", compute)
+
+def _first_fold(splits: Splits) -> Splits:
+    fold = np.where(splits.fold == 0, 0, -1)
+    return Splits(splits.X, splits.y[:1], splits.weight[:1], splits.labelled, fold, False, splits.groups)

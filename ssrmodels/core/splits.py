@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ssrmodels.core.arrays import Flags, Floats, Integers
-from ssrmodels.core.kernels import FEW_FEATURES, Kernel, squared_distances
 
 T = TypeVar("T")
 # Maps rows of features to values of shape (cells, rows). It must be picklable.
@@ -47,13 +46,6 @@ class Splits:
         if key not in self._shared:
             self._shared[key] = compute()
         return self._shared[key]
-
-    def gram(self, kernel: Kernel) -> Floats:
-        """A new matrix K(X, X). With many features, all kernel widths share one matrix of distances."""
-        if kernel.name == "rbf" and self.X.shape[1] > FEW_FEATURES and len(self) > 1:
-            distances = self.shared("distances", lambda: squared_distances(self.X, self.X))
-            return kernel.of_distances(distances.copy())
-        return kernel(self.X, self.X)
 
 
 @dataclass(frozen=True, eq=False)

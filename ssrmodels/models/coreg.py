@@ -26,7 +26,15 @@ class COREG(Model):
 
     In each of at most `max_iter` rounds, each labels a pool of unlabelled rows. It finds the one that would most
     lower its squared error on that row's labelled neighbours, and hands it to the other. The pool is the first
-    `pool_size` rows not yet taken, in an order shuffled by `random_state`. After `fit`: `n_iter_`.
+    `pool_size` rows not yet taken, in an order shuffled by `random_state`.
+
+    Parameters:
+        n_neighbors: how many neighbours each regressor averages.
+        pool_size: how many unlabelled rows each round looks at.
+        max_iter: the most rounds. At 0 the unlabelled rows count for nothing.
+        random_state: the seed of the order in which rows enter the pool.
+
+    After `fit`: `n_iter_`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {

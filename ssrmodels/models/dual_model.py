@@ -1,19 +1,19 @@
 """The base class of models that state a dual and leave the rest to the package."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
 from ssrmodels.core.arrays import Flags, Floats
 from ssrmodels.core.dual import Dual, Table
 from ssrmodels.core.jit import compiled
-from ssrmodels.core.kernels import Expansion, Gram, Kernel
-from ssrmodels.core.model import KernelModel
+from ssrmodels.core.kernels import Expansion, Gram, Kernel, check_matrix
 from ssrmodels.core.parameters import Parameter
 from ssrmodels.core.splits import Fits, Splits
+from ssrmodels.models.kernel_model import KernelModel, checked_gram
 from ssrmodels.solvers import SOLVERS, Solution, solve
 
 # Past these numbers of rows, a model that allows it computes its kernel on demand.
@@ -39,9 +39,10 @@ class DualModel(KernelModel):
     solver: str = "auto"
 
     def dual(self, K: Any, y: Floats, weight: Floats) -> Dual:
-        """State the problem. `y` and `weight` have shape (splits, 1, n), and path parameters (cells, 1).
+        """State one fit's problem. K has shape (n, n), `y` and `weight` (1, 1, n), and path parameters (1, 1).
 
-        A row's weight is 1 (or its sample weight) where the split trains on its label, and otherwise 0.
+        A labelled row's weight is 1 or its sample weight, and an unlabelled row's is 0. Only this package's
+        own duals are asked for many fits at once, with shapes (splits, 1, n) and (cells, 1).
         """
         raise NotImplementedError
 
@@ -51,90 +52,152 @@ class DualModel(KernelModel):
 
     def matrix(self, splits: Splits, kernel: Kernel, fits: int) -> Floats | Gram:
         held = _HELD_FOR_A_PATH if fits > 1 else _HELD_FOR_ONE_FIT
-        return Gram(kernel, splits.X) if self.on_demand and len(splits.X) > held else splits.gram(kernel)
+        if not self.on_demand or self.precomputed or len(splits.X) <= held:
+            return self.gram(splits, kernel)
+        if callable(kernel.name):
+            checked_gram(kernel, splits.X[:: len(splits.X) // 500])
+        return Gram(kernel, splits.X)
 
     def memory(self, rows: int) -> int:
-        return 2 * 8 * min(rows, _HELD_FOR_A_PATH if self.on_demand else rows) ** 2 + 3000 * rows
-
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit on the rows of X. NaN in y marks an unlabelled row."""
-        return self._fit(X, y, sample_weight)
+        held = _HELD_FOR_A_PATH if self.on_demand and not self.precomputed else rows
+        return (4 if self.overrides("dual") else 2) * 8 * min(rows, held) ** 2 + 3000 * rows
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         kernel = self.kernel_on(splits)
         K, y = self.matrix(splits, kernel, len(splits) * cells), self.targets(splits)
         held_out, kkt, errors = np.empty((cells, len(splits.labelled))), np.zeros(cells), {}
-        step = max(1, _ENTRIES_AT_ONCE // (cells * len(splits.X)))
+        step = 1 if self.overrides("dual") else max(1, _ENTRIES_AT_ONCE // (cells * len(splits.X)))
         for first in range(0, len(splits), step):
-            dual = self._stated(K, y, splits, slice(first, first + step), cells)
-            solution = solve(dual, self.solver)
+            chosen = slice(first, first + step)
+            solution, budgeted = self._solve(K, y[chosen], splits, chosen, cells, self.solver)
             kkt = np.maximum(kkt, solution.kkt.max(axis=0))
             errors.update({int(cell): text for (_, cell), text in solution.errors.items()})
             if len(splits) > splits.final:
                 held = np.flatnonzero((splits.fold >= first) & (splits.fold < first + step))
                 lines, rows = splits.fold[held] - first, splits.labelled[held]
-                product = solution.product if dual.Q is K else solution.beta @ K
-                held_out[:, held] = (product[lines, :, rows] + solution.intercept[lines]).T
+                held_out[:, held] = (solution.product[lines, :, rows] + solution.intercept[lines]).T
         if not splits.final:
             return Fits(held_out, None, kkt=kkt, errors=errors)
-        fits = _final(solution, kernel, splits.X, dual)
+        fits = _final(solution, budgeted, kernel, splits.X)
         starts = solution.beta[-1].copy(), np.stack([solution.intercept[-1], solution.tube[-1]], axis=1)
-        confirm = partial(self._confirm, splits, cells, *starts)
+        confirm = partial(self._confirm, splits, *starts)
         return replace(fits, held_out=held_out, kkt=kkt, errors=errors, confirm=confirm)
 
-    def _stated(self, K: Floats | Gram, y: Floats, splits: Splits, chosen: slice, cells: int) -> Dual:
-        """The model's dual, with the rows that a split holds out taken away whatever the model said."""
-        weight = splits.weight[chosen, None]
-        dual = self.dual(K, y[chosen, None], weight)
-        present = (weight > 0) | splits.unlabelled if self.semi_supervised else weight > 0
-        stated, (lower, upper) = Table.of(dual), np.empty((2, len(weight), cells, len(splits.X)))
-        if not _mask(stated.lower, stated.upper, np.ascontiguousarray(present[:, 0]), lower, upper):
-            raise ValueError(f"{type(self).__name__}.dual must give finite bounds with lower <= 0 <= upper.")
-        return Dual(dual.Q, dual.z, lower, upper, dual.epsilon, dual.budget, dual.total)
-
-    def _confirm(self, splits: Splits, cells: int, beta: Floats, multipliers: Floats, cell: int) -> Fits:
-        kernel = self.kernel_on(splits)
-        dual = self._stated(
-            self.matrix(splits, kernel, 1), self.targets(splits), splits, slice(-1, None), cells
+    def _confirm(self, splits: Splits, beta: Floats, multipliers: Floats, cell: int) -> Fits:
+        kernel, start = self.kernel_on(splits), (beta[cell], multipliers[cell])
+        K, y = self.matrix(splits, kernel, 1), self.targets(splits)[-1:]
+        return _final(
+            *self.at(cell)._solve(K, y, splits, slice(-1, None), 1, "osqp", start), kernel, splits.X
         )
-        Q = dual.Q if isinstance(dual.Q, Gram) else np.array(dual.Q, copy=None, ndmin=3)
-        solution = solve(Table.of(dual).problem(Q, 0, cell), "osqp", (beta[cell], multipliers[cell]))
-        return _final(solution, kernel, splits.X, dual)
+
+    def _solve(
+        self,
+        K: Floats | Gram,
+        y: Floats,
+        splits: Splits,
+        chosen: slice,
+        cells: int,
+        solver: str,
+        start: Any = None,
+    ) -> tuple[Solution, bool]:
+        """Solve the chosen splits, whose `product` is then Kβ on every row. Also say if there is a budget."""
+        weight = splits.weight[chosen]
+        present = (weight > 0) | splits.unlabelled if self.semi_supervised else weight > 0
+        if not self.overrides("dual"):
+            dual = self.dual(K, y[:, None], weight[:, None])
+            stated, (lower, upper) = Table.of(dual), np.empty((2, len(weight), cells, len(splits.X)))
+            _mask(stated.lower, stated.upper, present, lower, upper)
+            return solve(replace(dual, lower=lower, upper=upper), solver, start), np.ndim(dual.budget) > 0
+        rows, found, budgeted = np.flatnonzero(present), [], False
+        own = Gram(K.kernel, K.X[rows]) if isinstance(K, Gram) else K[rows][:, rows]
+        for dual in self._stated_singly(own, y[:, None, rows], weight[:, None, rows], cells):
+            found.append(solve(dual, solver, start))
+            budgeted |= bool(np.isfinite(dual.budget).any())
+        solution, beta = _joined(found), np.zeros((1, cells, len(splits.X)))
+        beta[..., rows] = solution.beta
+        return replace(solution, beta=beta, product=beta @ K), budgeted
+
+    def _stated_singly(self, K: Floats | Gram, y: Floats, weight: Floats, cells: int) -> Iterator[Dual]:
+        """A user's dual for each cell of one split, asked just as a single fit asks. Cells of one Q form a table.
+
+        Nothing is then assumed about how it broadcasts, counts its rows or treats its inputs.
+        """
+        run: list[Dual] = []
+        frozen = K if isinstance(K, Gram) else np.broadcast_to(K, K.shape)
+        for cell in range(cells):
+            try:
+                dual = self.at(cell).dual(frozen, y.copy(), weight.copy())
+            except ValueError:  # Perhaps it writes to K. A copy for every cell would slow the others.
+                dual = self.at(cell).dual(K if isinstance(K, Gram) else K.copy(), y.copy(), weight.copy())
+            if run and not (dual.total == run[0].total and _same(dual.Q, run[0].Q)):
+                yield self._table(run, frozen)
+                run = []
+            run.append(replace(dual, Q=run[0].Q) if run and dual.Q is not run[0].Q else dual)
+        yield self._table(run, frozen)
+
+    def _table(self, run: list[Dual], K: Floats | Gram) -> Dual:
+        name, n, Q = f"{type(self).__name__}.dual", len(K.X if isinstance(K, Gram) else K), run[0].Q
+        (z, lower, upper), (epsilon, budget) = np.empty((3, 1, len(run), n)), np.empty((2, 1, len(run), 1))
+        try:
+            for k, dual in enumerate(run):
+                z[0, k], lower[0, k], upper[0, k] = dual.z, dual.lower, dual.upper
+                epsilon[0, k], budget[0, k] = dual.epsilon, dual.budget
+            Q = Q if Q is K else np.asarray(Q, dtype=float).reshape(n, n)
+        except ValueError as error:
+            raise ValueError(
+                f"{name} must give a square Q, a number for each row in z, lower and upper, "
+                f"and one number for epsilon and for budget: {error}."
+            ) from None
+        if not (np.isfinite(upper - lower + z).all() and (lower <= 0).all() and (upper >= 0).all()):
+            raise ValueError(f"{name} must give a finite z, and finite bounds with lower <= 0 <= upper.")
+        if not (np.minimum(epsilon, budget) >= 0).all():
+            raise ValueError(f"{name} must give an epsilon and a budget of at least 0.")
+        if isinstance(Q, np.ndarray) and Q is not K:
+            check_matrix(Q, f"The Q of {name}")
+        return Dual(Q, z, lower, upper, epsilon, budget, run[0].total)
 
 
-def _final(solution: Solution, kernel: Kernel, X: Floats, dual: Dual) -> Fits:
+def _same(A: Any, B: Any) -> bool:
+    return A is B or np.array_equal(A, B)
+
+
+def _joined(parts: list[Solution]) -> Solution:
+    """One line's solution, from those of consecutive runs of its cells."""
+    firsts = np.cumsum([0, *(part.kkt.shape[1] for part in parts[:-1])])
+    errors = {
+        (0, first + cell): text
+        for first, part in zip(firsts, parts, strict=True)
+        for (_, cell), text in part.errors.items()
+    }
+    names = [field.name for field in fields(Solution) if field.name != "errors"]
+    return Solution(
+        **{name: np.hstack([getattr(part, name) for part in parts]) for name in names}, errors=errors
+    )
+
+
+def _final(solution: Solution, budgeted: bool, kernel: Kernel, X: Floats) -> Fits:
     """The fits of a table's last line."""
-    beta, intercept = solution.beta[-1].copy(), solution.intercept[-1]
+    beta = solution.beta[-1].copy()
     support = np.flatnonzero(beta[0])
-    # A linear kernel may be taken about the mean. `intercept_` goes with the plain x'z.
-    offset = (beta[0] @ (X - kernel.origin) * kernel.origin).sum() if kernel.name == "linear" else 0.0
     return Fits(
         np.empty((len(beta), 0)),
-        Expansion(kernel, X, beta, intercept),
+        Expansion(kernel, X, beta, solution.intercept[-1]),
         kkt=solution.kkt[-1],
         by_osqp=solution.by_osqp[-1],
         n_support=(beta != 0).sum(axis=1),
-        widths={} if np.isscalar(dual.budget) and dual.budget == np.inf else {"epsilon": solution.tube[-1]},
-        attributes={
-            "support_": support,
-            "dual_coef_": beta[:1, support],
-            "intercept_": intercept[:1] - offset,
-            "sigma2_": kernel.sigma2,
-        },
+        widths={"epsilon": solution.tube[-1]} if budgeted else {},
+        attributes={"support_": support, "dual_coef_": beta[:1, support]},
         errors={int(cell): text for (_, cell), text in solution.errors.items()},
     )
 
 
 @compiled
-def _mask(lowers: Floats, uppers: Floats, present: Flags, lower_out: Floats, upper_out: Floats) -> bool:
-    """Write out the bounds, with zero on absent rows. Return whether they are finite, and hold zero."""
-    invalid = 0
+def _mask(lowers: Floats, uppers: Floats, present: Flags, lower_out: Floats, upper_out: Floats) -> None:
+    """Write out the bounds, with zero on absent rows."""
     for line in range(lower_out.shape[0]):
         for cell in range(lower_out.shape[1]):
             lower = lowers[line % lowers.shape[0], cell % lowers.shape[1]]
             upper = uppers[line % uppers.shape[0], cell % uppers.shape[1]]
             for i in range(len(lower)):
-                low, high = lower[i] * present[line, i], upper[i] * present[line, i]
-                lower_out[line, cell, i], upper_out[line, cell, i] = low, high
-                invalid += not ((-np.inf < low) & (low <= 0) & (high >= 0) & (high < np.inf))
-    return invalid == 0
+                lower_out[line, cell, i] = lower[i] * present[line, i]
+                upper_out[line, cell, i] = upper[i] * present[line, i]

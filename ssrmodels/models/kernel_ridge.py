@@ -17,7 +17,7 @@ _ENTRIES_AT_ONCE = 1 << 18
 def least_squares(
     K: Floats, splits: Splits, z: Floats, C1: Floats, C2: Floats, free_intercept: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Solve (K + D) a = z - b, where D is 1/C1 on a split's labelled rows and 1/C2 on unlabelled ones.
+    """Solve (K + D) a = z - b, where D is 1/(C1·weight) on a split's labelled rows and 1/C2 on unlabelled ones.
 
     b is the mean label, or with `free_intercept` the value at which Σa = 0. `z` has shape (splits, n), and
     the penalties (cells,). Returns the held-out predictions (cells, labelled), and the last split's a and b.
@@ -28,6 +28,7 @@ def least_squares(
     sides = np.vstack([z - means[:, None], np.ones(len(K))])
     K_LL, K_UL = K[np.ix_(L, L)] if len(U) else K, K[np.ix_(U, L)]
     held_out, a, b = np.empty((len(C1), len(L))), np.zeros((len(C1), len(K))), np.empty(len(C1))
+    scale = np.sqrt(splits.weight.max(axis=0)[L])
     C2 = C2 if len(U) else np.zeros_like(C2)
     for penalty in np.unique(C2):
         cells = np.flatnonzero(penalty == C2)
@@ -37,10 +38,10 @@ def least_squares(
         coupling, alone = both[:, : len(L)], both[:, len(L) :].T
         S, explained = K_LL - K_UL.T @ coupling if penalty else K_LL, alone @ K_UL
         reduced, totals = sides[:, L] - explained, alone.sum(axis=1)
-        solve = _ridges(S, C1[cells], once=len(cells) * len(splits) == 1)
+        solve = _ridges(S * scale * scale[:, None], C1[cells], once=len(cells) == 1 and splits.fold.max() < 0)
         for split in range(len(splits)):
             held = np.flatnonzero(splits.fold == split)
-            solved, shift = solve(reduced[[split, -1]], held), np.zeros((len(cells), 1))
+            solved, shift = scale * solve(scale * reduced[[split, -1]], held), np.zeros((len(cells), 1))
             if free_intercept:
                 sums = solved @ reduced[-1] + totals[[split, -1]]
                 shift = sums[:, :1] / sums[:, 1:]
@@ -53,10 +54,10 @@ def least_squares(
 
 
 def _ridges(S: Floats, C: Floats, once: bool) -> Callable[[Floats, Integers], Floats]:
-    """A solver of (S + I/C) a = t without the rows `held`. It maps t (k, l) to a (cells, k, l)."""
+    """A solver of (S + I/C) a = t without the rows `held`, which overwrites S. It maps t (k, l) to a (cells, k, l)."""
     if once:
-        return lambda t, held: _solve_ridge(S.copy(), C[0], t.T).T[None]
-    values, V = linalg.eigh(S, driver="evd", check_finite=False)
+        return lambda t, held: _solve_ridge(S, C[0], t.T).T[None]
+    values, V = linalg.eigh(S.T, driver="evd", overwrite_a=True, check_finite=False)
     inverse = 1 / (np.maximum(values, 0) + 1 / C[:, None, None])
 
     def solve(t: Floats, held: Integers) -> Floats:

@@ -9,10 +9,10 @@ from scipy import linalg, sparse
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.kernels import Expansion, Kernel, squared_distances
-from ssrmodels.core.model import KernelModel
 from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.dual_model import DualModel
+from ssrmodels.models.kernel_model import KernelModel
 from ssrmodels.models.kernel_ridge import SQUARED_PENALTY, least_squares
 from ssrmodels.models.svr import SVR, TUBE
 
@@ -51,25 +51,21 @@ class GraphModel(KernelModel):
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         kernel, rows = self.kernel_on(splits), splits.labelled
-        labelled = Splits(
-            splits.X[rows],
-            splits.y[:, rows],
-            splits.weight[:, rows],
-            np.arange(len(rows)),
-            splits.fold,
-            splits.final,
-        )
+        labelled = splits.shared("labelled alone", lambda: _labelled_alone(splits))
         if self.graph_weight:
             K, lift = self._deformed(kernel, splits)
+        elif self.precomputed:
+            K, lift = self.gram(splits, kernel)[np.ix_(rows, rows)], None
         else:
-            K, lift = kernel(labelled.X, labelled.X), None
-
+            K, lift = self.gram(labelled, kernel), None
         return _lifted(self.fit_labelled(K, kernel, labelled, cells), kernel, splits, lift)
 
     def _deformed(self, kernel: Kernel, splits: Splits) -> tuple[Floats, Floats]:
         """k̃ among the labelled rows, and the (n, l) matrix B with k̃(x, labelled rows) = k(x)'B."""
-        L = splits.shared(("graph", self.n_neighbors), lambda: laplacian(splits.X, self.n_neighbors))
-        K, rows = splits.gram(kernel), splits.labelled
+        L = splits.shared(
+            ("graph", self.n_neighbors), lambda: laplacian(splits.X, self.n_neighbors, self.precomputed)
+        )
+        K, rows = self.gram(splits, kernel), splits.labelled
         system = (self.graph_weight * L) @ K
         system.flat[:: len(K) + 1] += 1
         # For a training row z, k̃(x, z) simplifies to k(x)'(I + MK)⁻¹ e_z.
@@ -86,7 +82,16 @@ class LapRLS(GraphModel):
     """minimise |w|² + C Σ_labelled (y_i - f(x_i))² + graph_weight Σ_edges (f(x_i) - f(x_j))²
 
     The intercept is the mean label, so graph_weight = 0 gives kernel ridge regression on centred targets.
-    After `fit`: `sigma2_`.
+
+    Parameters:
+        C: the price of a squared error on a labelled row.
+        graph_weight: the price of differences between neighbours. At 0 the unlabelled rows count for nothing.
+        n_neighbors: how many nearest rows the graph joins to each.
+        kernel: "rbf", "laplacian", "matern", "linear", "poly", "precomputed", or a function k(A, B).
+        sigma2: the kernel's width, which is 1 / gamma. By default it follows the features' spread.
+        degree: the polynomial's degree. Matérn's smoothness is degree - ½.
+
+    After `fit`: `intercept_`, `coef_` (linear kernel only) and `sigma2_`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {
@@ -102,7 +107,7 @@ class LapRLS(GraphModel):
         graph_weight: float = 16.0,
         n_neighbors: int = 6,
         *,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         sigma2: float | None = None,
         degree: int = 3,
     ) -> None:
@@ -119,7 +124,19 @@ class LapRLS(GraphModel):
 class LapSVR(GraphModel):
     """minimise ½|w|² + C Σ_labelled |y_i - f(x_i)|_ε + (graph_weight/2) Σ_edges (f(x_i) - f(x_j))²
 
-    graph_weight = 0 gives `SVR`. After `fit`: `support_` (rows of X), `sigma2_` and `kkt_`.
+    graph_weight = 0 gives `SVR`.
+
+    Parameters:
+        C: the price of a unit of error beyond the tube.
+        graph_weight: the price of differences between neighbours. At 0 the unlabelled rows count for nothing.
+        n_neighbors: how many nearest rows the graph joins to each.
+        epsilon: the tube's half-width, in the target's units.
+        kernel: "rbf", "laplacian", "matern", "linear", "poly", "precomputed", or a function k(A, B).
+        sigma2: the kernel's width, which is 1 / gamma. By default it follows the features' spread.
+        degree: the polynomial's degree. Matérn's smoothness is degree - ½.
+        solver: "auto" for the active-set method with OSQP behind it, or "osqp" alone.
+
+    After `fit`: the attributes of `SVR` but `dual_coef_`, since every training row enters f.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {
@@ -138,7 +155,7 @@ class LapSVR(GraphModel):
         n_neighbors: int = 6,
         epsilon: float = 0.1,
         *,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         sigma2: float | None = None,
         degree: int = 3,
         solver: str = "auto",
@@ -159,27 +176,34 @@ class _GivenMatrix(SVR):
         return self.K
 
 
+def _labelled_alone(splits: Splits) -> Splits:
+    rows = splits.labelled
+    y, weight = splits.y.take(rows, axis=1), splits.weight.take(rows, axis=1)
+    return Splits(splits.X[rows], y, weight, np.arange(len(rows)), splits.fold, splits.final)
+
+
 def _lifted(fits: Fits, kernel: Kernel, splits: Splits, lift: Floats | None) -> Fits:
     """Fits in k̃ on the labelled rows, restated in k on all rows."""
     functions, confirm, rows = fits.functions, fits.confirm, splits.labelled
     if isinstance(functions, Expansion):
-        centres, coef = (
-            (splits.X[rows], functions.coef) if lift is None else (splits.X, functions.coef @ lift.T)
-        )
-        functions = Expansion(kernel, centres, coef, functions.intercept)
-    attributes = {"sigma2_": kernel.sigma2}
-    if "support_" in fits.attributes:
-        attributes["support_"] = rows[fits.attributes["support_"]]
+        coef = np.zeros((len(functions.coef), len(splits.X)))
+        coef[:, rows] = functions.coef
+        coef = coef if lift is None else functions.coef @ lift.T
+        functions = Expansion(kernel, splits.X, coef, functions.intercept)
+    attributes = {"support_": rows[fits.attributes["support_"]]} if "support_" in fits.attributes else {}
     again = None if confirm is None else lambda cell: _lifted(confirm(cell), kernel, splits, lift)
     return replace(fits, functions=functions, attributes=attributes, confirm=again)
 
 
-def laplacian(X: Floats, neighbours: int) -> Any:
+def laplacian(X: Floats, neighbours: int, precomputed: bool = False) -> Any:
     """The Laplacian of the symmetrised nearest-neighbour graph, whose edges weigh 1.
 
     Rows that tie with the last neighbour are all joined, so that neither row order nor rounding picks one.
+    If X is a `precomputed` kernel, the distances are those in its feature space.
     """
-    distances = squared_distances(X, X)
+    distances = (
+        np.abs(X.diagonal() + X.diagonal()[:, None] - 2 * X) if precomputed else squared_distances(X, X)
+    )
     last = min(neighbours, len(X) - 1)  # Position 0 is the row itself.
     reach = np.partition(distances, last, axis=1)[:, last] * (1 + 1e-9) + 1e-13 * distances.mean(axis=1)
     joined = distances <= reach[:, None]

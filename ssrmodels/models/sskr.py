@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -13,6 +13,7 @@ from ssrmodels.core.model import Model
 from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.harmonic import Geometry, fixed_points
+from ssrmodels.models.kernel_model import moments
 
 _LEAST_MASS = 1e-20
 _ENTRIES_AT_ONCE = 1 << 20
@@ -22,7 +23,13 @@ class SSKR(Model):
     """f(x) = (Σ_L W y + λ Σ_U W f) / (Σ_L W + λ Σ_U W),  W = exp(-|x - x_i|² / sigma2),  λ = unlabeled_weight
 
     On the unlabelled rows U, f is this formula's fixed point. λ = 0 gives Nadaraya and Watson's estimator.
-    After Wang et al. (2006). The default `sigma2` follows Scott's rule. After `fit`: `pseudo_labels_`, `sigma2_`.
+    After Wang et al. (2006).
+
+    Parameters:
+        sigma2: the width of W. By default it follows Scott's rule.
+        unlabeled_weight: what an unlabelled row counts for, beside a labelled one.
+
+    After `fit`: `pseudo_labels_` and `sigma2_`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {
@@ -41,9 +48,13 @@ class SSKR(Model):
     def seconds(self, labelled: int, unlabelled: int, features: int) -> float:
         return 1.5e-5 + 2e-10 * (labelled + unlabelled) ** 2 + 1e-9 * unlabelled**2 + 1.3e-12 * unlabelled**3
 
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on the rows of X. NaN in y marks an unlabelled row, and a label's weight multiplies its W."""
+        return self._fit(X, y, sample_weight)
+
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         X_L, X_U = splits.X[splits.labelled], splits.X[splits.unlabelled]
-        kernel, weights = Kernel("rbf", self.sigma2 or _scott(splits.X)), np.ravel(self.unlabeled_weight)
+        kernel, weights = Kernel("rbf", self.sigma2 or _scott(splits)), np.ravel(self.unlabeled_weight)
         y, held = splits.y[:, splits.labelled], np.flatnonzero(splits.fold >= 0)
         X_held, fold = X_L[held], splits.fold[held]
         f, held_out = np.empty((cells, len(splits), len(X_U))), np.empty((cells, len(X_L)))
@@ -66,7 +77,8 @@ class SSKR(Model):
                 others = _average(kernel, squared_distances(X_held, X_U), f)
                 others = _Average(others.values[:, *own], others.log_mass)
             held_out[:, held] = _blend(weights, labels, others)
-        final = _LocalAverages(kernel, weights, np.vstack([X_L, X_U]), y[-1], f[:, -1].copy())
+        counts = splits.weight[-1, splits.labelled]
+        final = _LocalAverages(kernel, weights, np.vstack([X_L, X_U]), y[-1], counts, f[:, -1].copy())
         return Fits(held_out, final, attributes={"pseudo_labels_": final.f[0], "sigma2_": kernel.sigma2})
 
 
@@ -78,6 +90,7 @@ class _LocalAverages:
     weights: Floats
     rows: Floats
     y: Floats
+    sample_weight: Floats
     f: Floats
 
     def __call__(self, X: Floats) -> Floats:
@@ -86,7 +99,7 @@ class _LocalAverages:
             near, others = np.vsplit(squared_distances(self.rows, X[start : start + step]), [len(self.y)])
             out[:, start : start + step] = _blend(
                 self.weights,
-                _average(self.kernel, near.T, self.y),
+                _average(self.kernel, near.T, self.y, self.sample_weight),
                 _average(self.kernel, others.T, self.f) if self.weights.any() and len(others) else None,
             )
         return out
@@ -105,16 +118,20 @@ def _weights(kernel: Kernel, squared: Floats) -> tuple[Floats, Floats]:
     return kernel.of_distances(excess), -nearest / kernel.sigma2
 
 
-def _average(kernel: Kernel, squared: Floats, values: Floats) -> _Average:
+def _average(
+    kernel: Kernel, squared: Floats, values: Floats, sample_weight: Floats | None = None
+) -> _Average:
     """Weighted means (..., rows) of `values` (..., columns)."""
     W, log_largest = _weights(kernel, squared)
-    mass = W.sum(axis=1)
-    return _Average(values @ W.T / mass, np.log(mass) + log_largest)
+    mass = W.sum(axis=1) if sample_weight is None else W @ sample_weight
+    sums = (values if sample_weight is None else values * sample_weight) @ W.T
+    return _Average(sums / mass, np.log(mass) + log_largest)
 
 
 def _label_averages(kernel: Kernel, splits: Splits, X: Floats) -> _Average:
     """Each split's weighted mean of its own labels, at the rows of X."""
-    y, trains = splits.y[:, splits.labelled], splits.weight[:, splits.labelled]
+    trains = splits.weight[:, splits.labelled]
+    y = splits.y[:, splits.labelled] * trains
     squared = squared_distances(splits.X[splits.labelled], X).T
     W, log_largest = _weights(kernel, squared)
     sums, mass, log_largest = y @ W.T, trains @ W.T, np.tile(log_largest, (len(y), 1))
@@ -122,7 +139,7 @@ def _label_averages(kernel: Kernel, splits: Splits, X: Floats) -> _Average:
     for split in np.flatnonzero((mass < _LEAST_MASS).any(axis=1)):
         rows, known = np.flatnonzero(mass[split] < _LEAST_MASS), np.flatnonzero(trains[split])
         W, log_largest[split, rows] = _weights(kernel, squared[np.ix_(rows, known)])
-        sums[split, rows], mass[split, rows] = W @ y[split, known], W.sum(axis=1)
+        sums[split, rows], mass[split, rows] = W @ y[split, known], W @ trains[split, known]
     return _Average(sums / mass, np.log(mass) + log_largest)
 
 
@@ -135,7 +152,8 @@ def _blend(weights: Floats, labels: _Average, others: _Average | None) -> Floats
     return labels.values + share * (others.values - labels.values)
 
 
-def _scott(X: Floats) -> float:
+def _scott(splits: Splits) -> float:
     """Twice the square of Scott's bandwidth, for the features' mean variance."""
-    rows, features = X.shape
-    return 2 * float((X - X[0]).var(axis=0).mean()) * rows ** (-2 / (features + 4)) or 1.0
+    rows, features = splits.X.shape
+    rows = max(rows, splits.weight.max(axis=0).sum() + splits.unlabelled.sum())
+    return 2 * float(moments(splits)[1].mean() * rows ** (-2 / (features + 4))) or 1.0

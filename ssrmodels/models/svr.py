@@ -22,11 +22,25 @@ class SupportVectorModel(DualModel):
     most_rows = 2_000_000
     parallel_from = math.inf
 
+    @property
+    def shares_kernel(self) -> bool:
+        """Whether a fit on some rows equals one on more rows, the others held out, once `sigma2` is given."""
+        return not self.semi_supervised
+
 
 class SVR(SupportVectorModel):
     """minimise ½|w|² + C Σ max(|y_i - f(x_i)| - epsilon, 0)
 
-    After `fit`: `support_` (rows of X), `dual_coef_` (1, n_support), `intercept_` (1,), `sigma2_` and `kkt_`.
+    Parameters:
+        C: the price of a unit of error beyond the tube.
+        epsilon: the tube's half-width, in the target's units.
+        kernel: "rbf", "laplacian", "matern", "linear", "poly", "precomputed", or a function k(A, B).
+        sigma2: the kernel's width, which is 1 / gamma. By default it follows the features' spread.
+        degree: the polynomial's degree. Matérn's smoothness is degree - ½.
+        solver: "auto" for the active-set method with OSQP behind it, or "osqp" alone.
+
+    After `fit`: `support_` (rows of X), `support_vectors_`, `n_support_`, `dual_coef_` (1, n_support),
+    `intercept_` (1,), `coef_` (1, features; linear kernel only), `sigma2_`, `solver_` and `kkt_`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {"C": PENALTY, "epsilon": TUBE, **DualModel.parameters}
@@ -36,7 +50,7 @@ class SVR(SupportVectorModel):
         C: float = 1.0,
         epsilon: float = 0.1,
         *,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         sigma2: float | None = None,
         degree: int = 3,
         solver: str = "auto",
@@ -52,7 +66,15 @@ class SVR(SupportVectorModel):
 class NuSVR(SupportVectorModel):
     """minimise ½|w|² + C (nu·n·ε + Σ max(|y_i - f(x_i)| - ε, 0))  over w, b and ε ≥ 0
 
-    This is libsvm's scaling of C. After `fit`: the attributes of `SVR`, and the tube's width `epsilon_`.
+    Parameters:
+        C: the price of a unit of error beyond the tube, as libsvm scales it.
+        nu: in (0, 1]; at least the share of rows beyond the tube, and at most that of support vectors.
+        kernel: "rbf", "laplacian", "matern", "linear", "poly", "precomputed", or a function k(A, B).
+        sigma2: the kernel's width, which is 1 / gamma. By default it follows the features' spread.
+        degree: the polynomial's degree. Matérn's smoothness is degree - ½.
+        solver: "auto" for the active-set method with OSQP behind it, or "osqp" alone.
+
+    After `fit`: the attributes of `SVR`, and the tube's width `epsilon_`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {"C": PENALTY, "nu": NU, **DualModel.parameters}
@@ -62,7 +84,7 @@ class NuSVR(SupportVectorModel):
         C: float = 1.0,
         nu: float = 0.5,
         *,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         sigma2: float | None = None,
         degree: int = 3,
         solver: str = "auto",

@@ -25,8 +25,21 @@ class NuTWSVR(TwinModel):
 
         minimise (C1/2)|u|² + ½|y - Gu|² + C2 (nu·ε + Σξ/l)   subject to  s(y - Gu) ≤ ε + ξ,  ξ ≥ 0,  ε ≥ 0
 
-    The lower function has s = -1 and (C3, C4, nu2), by default the same values. After `fit`: each side's width
-    `epsilon1_` and `epsilon2_`, and its shares of rows `errors1_`, `errors2_`, `support1_` and `support2_`.
+    The lower function has s = -1.
+
+    Parameters:
+        C1: the upper function's ridge. A larger one regularises more.
+        C2: its price of a row beyond the tube.
+        nu: in (0, 1]; at least its share of rows beyond the tube, and at most that of support vectors.
+        C3: the lower function's ridge; by default C1.
+        C4: its price; by default C2.
+        nu2: its share; by default nu.
+        kernel: "rbf", "laplacian", "matern", "linear", "poly", "precomputed", or a function k(A, B).
+        sigma2: the kernel's width, which is 1 / gamma. By default it follows the features' spread.
+        degree: the polynomial's degree. Matérn's smoothness is degree - ½.
+        solver: "auto" for the active-set method with OSQP behind it, or "osqp" alone.
+
+    After `fit`: the attributes of `EpsilonTSVR`, and each side's width, `epsilon1_` and `epsilon2_`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {
@@ -49,7 +62,7 @@ class NuTWSVR(TwinModel):
         C3: float | None = None,
         C4: float | None = None,
         nu2: float | None = None,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         sigma2: float | None = None,
         degree: int = 3,
         solver: str = "auto",
@@ -57,7 +70,7 @@ class NuTWSVR(TwinModel):
         self.C1, self.C2, self.nu, self.C3, self.C4, self.nu2 = C1, C2, nu, C3, C4, nu2
         self.kernel, self.sigma2, self.degree, self.solver = kernel, sigma2, degree, solver
 
-    def sides(self, rows: int) -> tuple[Side, Side]:
+    def sides(self, rows: float) -> tuple[Side, Side]:
         C3, C4, nu2 = _or(self.C3, self.C1), _or(self.C4, self.C2), _or(self.nu2, self.nu)
         return Side(self.C1, self.C2 / rows, budget=self.C2 * self.nu), Side(C3, C4 / rows, budget=C4 * nu2)
 
@@ -67,7 +80,22 @@ class EpsilonTSVR(TwinModel):
 
         minimise (C1/2)|u|² + ½|y - Gu|² + C2 Σξ   subject to  s(y - Gu) ≤ epsilon + ξ,  ξ ≥ 0
 
-    The upper function has s = +1. The lower has s = -1 and (C3, C4, epsilon2), by default the same values.
+    The upper function has s = +1, and the lower s = -1.
+
+    Parameters:
+        C1: the upper function's ridge. A larger one regularises more.
+        C2: its price of a row beyond the tube.
+        epsilon: its tube's width, in the target's units.
+        C3: the lower function's ridge; by default C1.
+        C4: its price; by default C2.
+        epsilon2: its width; by default epsilon.
+        kernel: "rbf", "laplacian", "matern", "linear", "poly", "precomputed", or a function k(A, B).
+        sigma2: the kernel's width, which is 1 / gamma. By default it follows the features' spread.
+        degree: the polynomial's degree. Matérn's smoothness is degree - ½.
+        solver: "auto" for the active-set method with OSQP behind it, or "osqp" alone.
+
+    After `fit`: each side's shares of rows, `errors1_`, `errors2_`, `support1_` and `support2_`; `support_` (rows
+    of X), `support_vectors_`, `intercept_`, `coef_` (linear kernel only), `sigma2_`, `solver_` and `kkt_`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {
@@ -89,7 +117,7 @@ class EpsilonTSVR(TwinModel):
         C3: float | None = None,
         C4: float | None = None,
         epsilon2: float | None = None,
-        kernel: str = "rbf",
+        kernel: Any = "rbf",
         sigma2: float | None = None,
         degree: int = 3,
         solver: str = "auto",
@@ -97,7 +125,7 @@ class EpsilonTSVR(TwinModel):
         self.C1, self.C2, self.epsilon, self.C3, self.C4, self.epsilon2 = C1, C2, epsilon, C3, C4, epsilon2
         self.kernel, self.sigma2, self.degree, self.solver = kernel, sigma2, degree, solver
 
-    def sides(self, rows: int) -> tuple[Side, Side]:
+    def sides(self, rows: float) -> tuple[Side, Side]:
         lower = Side(_or(self.C3, self.C1), _or(self.C4, self.C2), _or(self.epsilon2, self.epsilon))
         return Side(self.C1, self.C2, self.epsilon), lower
 
@@ -106,10 +134,24 @@ class TSVR(EpsilonTSVR):
     """Twin SVR (Peng 2010): `EpsilonTSVR`'s problem with no tube, fitted to y + epsilon and to y - epsilon2.
 
     Its two functions are themselves the bounds. In kernel form the ridge C1 is its only regulariser.
+
+    Parameters:
+        C1: the upper function's ridge. A larger one regularises more.
+        C2: its price of a row beyond it.
+        epsilon: how far its targets are raised.
+        C3: the lower function's ridge; by default C1.
+        C4: its price; by default C2.
+        epsilon2: how far its targets are lowered; by default epsilon.
+        kernel: "rbf", "laplacian", "matern", "linear", "poly", "precomputed", or a function k(A, B).
+        sigma2: the kernel's width, which is 1 / gamma. By default it follows the features' spread.
+        degree: the polynomial's degree. Matérn's smoothness is degree - ½.
+        solver: "auto" for the active-set method with OSQP behind it, or "osqp" alone.
+
+    After `fit`: the attributes of `EpsilonTSVR`.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {**EpsilonTSVR.parameters, "epsilon": TUBE}
 
-    def sides(self, rows: int) -> tuple[Side, Side]:
+    def sides(self, rows: float) -> tuple[Side, Side]:
         upper, lower = (Side(side.ridge, side.cap, lift=side.epsilon) for side in super().sides(rows))
         return upper, lower

@@ -4,10 +4,17 @@ import warnings
 
 import cvxpy as cp
 import numpy as np
-from sklearn.metrics.pairwise import polynomial_kernel, rbf_kernel
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.metrics.pairwise import laplacian_kernel, polynomial_kernel, rbf_kernel
 
 
 def gram(A, B, kernel="rbf", sigma2=1.0, degree=3):
+    if callable(kernel):
+        return kernel(A, B)
+    if kernel == "laplacian":
+        return laplacian_kernel(A, B, gamma=1 / sigma2)
+    if kernel == "matern":
+        return Matern(sigma2**0.5, nu=degree - 0.5)(A, B)
     if kernel == "linear":
         return A @ B.T
     if kernel == "poly":

@@ -76,7 +76,7 @@ def test_a_fit_owns_its_data_and_survives_pickling(model):
         (SVR(C=0), "C must be a finite number above 0, not 0"),
         (SVR(epsilon=-1.0), "epsilon must be a finite number of at least 0"),
         (SVR(sigma2=np.nan), "sigma2 must be"),
-        (SVR(kernel="RBF"), "kernel must be one of 'rbf', 'linear', 'poly'"),
+        (SVR(kernel="RBF"), "kernel must be one of 'rbf', 'laplacian', .*, or a function"),
         (SVR(solver="smo"), "solver must be one of 'auto', 'osqp'"),
         (NuSVR(nu=1.5), "nu must be a finite number above 0 and at most 1"),
         (NuTWSVR(C4="1"), "C4 must be"),
