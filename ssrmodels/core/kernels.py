@@ -83,6 +83,7 @@ class Kernel:
         flat *= math.sqrt((2 * p + 1) / self.sigma2)
         for start in range(0, len(flat), _TILE // 8):
             r, series = flat[start : start + _TILE // 8], np.ones(1)
+            np.minimum(r, 1000, out=r)  # Far rows would overflow it.
             for k in range(p, 0, -1):
                 series = 1 + series * r * (2 * (p - k + 1) / (k * (2 * p - k + 1)))
             _decay(r, -1.0)

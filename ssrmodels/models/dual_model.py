@@ -109,7 +109,7 @@ class DualModel(KernelModel):
             _mask(stated.lower, stated.upper, present, lower, upper)
             return solve(replace(dual, lower=lower, upper=upper), solver, start), np.ndim(dual.budget) > 0
         rows, found, budgeted = np.flatnonzero(present), [], False
-        own = Gram(K.kernel, K.X[rows]) if isinstance(K, Gram) else K[rows][:, rows]
+        own = Gram(K.kernel, K.X[rows]) if isinstance(K, Gram) else K[np.ix_(rows, rows)]
         for dual in self._stated_singly(own, y[:, None, rows], weight[:, None, rows], cells):
             found.append(solve(dual, solver, start))
             budgeted |= bool(np.isfinite(dual.budget).any())
@@ -127,7 +127,7 @@ class DualModel(KernelModel):
         for cell in range(cells):
             try:
                 dual = self.at(cell).dual(frozen, y.copy(), weight.copy())
-            except ValueError:  # Perhaps it writes to K. A copy for every cell would slow the others.
+            except Exception:  # Perhaps it writes to K. A copy for every cell would slow the others.
                 dual = self.at(cell).dual(K if isinstance(K, Gram) else K.copy(), y.copy(), weight.copy())
             if run and not (dual.total == run[0].total and _same(dual.Q, run[0].Q)):
                 yield self._table(run, frozen)

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from ssrmodels.core import limits
 from ssrmodels.core.arrays import Floats, Integers
 from ssrmodels.core.folds import group_codes
 from ssrmodels.core.grid import Axis, Path, paths
 from ssrmodels.core.labels import fit_on, rows_of
-from ssrmodels.core.model import FitError, Model
+from ssrmodels.core.model import FitError, is_fast
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Fits, Splits
 
@@ -44,14 +43,6 @@ class Scored:
     cv_mse: Floats
     cv_se: Floats
     errors: dict[int, str]
-
-
-def is_fast(estimator: Any) -> bool:
-    """Whether `fit_path` speaks for the estimator. It does not once a subclass has its own fit or predict."""
-    return isinstance(estimator, Model) and all(
-        method.__module__.startswith("ssrmodels.")
-        for method in (type(estimator).fit, type(estimator).predict)
-    )
 
 
 def score(
@@ -111,8 +102,7 @@ def _score_path(model: Any, path: Path, job: Job, strict: bool) -> Iterator[Scor
     count = len(path.cells)
     try:
         if is_fast(model):
-            with limits.blas_threads(len(job.splits.X), model.parallel_from):
-                fits = model.along(path.varied, count).fit_path(job.splits, count)
+            fits = model.fit_grid(job.splits, path.varied, count)
         else:
             fits = _fit_split_by_split(model, job.splits)
     except Exception as error:

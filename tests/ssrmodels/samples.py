@@ -1,6 +1,7 @@
 """Small regression problems, ordinary and awkward."""
 
 import numpy as np
+from sklearn.base import clone
 
 
 def wave(rows=30, features=2, labels=None, seed=0, noise=0.3):
@@ -32,3 +33,22 @@ CASES = {
 
 def probes(X):
     return np.random.default_rng(99).uniform(size=(12, X.shape[1]))
+
+
+def plain_errors(search, X, y, sample_weight=None):
+    """Each cell's pooled held-out squared error, by cloning, fitting and predicting on a fitted search's folds."""
+    weight, errors = np.ones(len(y)) if sample_weight is None else sample_weight, []
+    for cell in range(len(search.cv_results_["cv_mse"])):
+        model = clone(search.estimator).set_params(
+            **{k: search.cv_results_[k][cell] for k in search.param_grid}
+        )
+        squares = np.zeros(len(y))
+        for fold in range(search.folds_.max() + 1):
+            held = search.folds_ == fold
+            # A graph keeps its held-out rows, as unlabelled ones.
+            rows = ~held | hasattr(model, "graph_weight")
+            options = {} if sample_weight is None else {"sample_weight": weight[rows]}
+            fitted = clone(model).fit(X[rows], np.where(held, np.nan, y)[rows], **options)
+            squares[held] = (fitted.predict(X[held]) - y[held]) ** 2
+        errors.append(np.average(squares, weights=weight * ~np.isnan(y)))
+    return np.array(errors)
