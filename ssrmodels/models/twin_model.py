@@ -167,12 +167,8 @@ class TwinModel(KernelModel):
         centres = np.eye(X.shape[1]) if kernel.name == "linear" else X
         edges = np.concatenate([lower.intercept - lower.width, upper.intercept + upper.width])
         learned = {"errors1": upper.beyond, "errors2": lower.beyond}
-        shares, first, second = (
-            basis.scale**2 / (basis.scale @ basis.scale),
-            upper.alpha != 0,
-            lower.alpha != 0,
-        )
-        learned |= {"support1": first @ shares, "support2": second @ shares}
+        weight, first, second = basis.scale**2, upper.alpha != 0, lower.alpha != 0
+        learned |= {"support1": first @ weight / weight.sum(), "support2": second @ weight / weight.sum()}
         return Fits(
             np.empty((len(upper.coef), 0)),
             Expansion(

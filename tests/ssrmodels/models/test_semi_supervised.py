@@ -84,13 +84,13 @@ def test_coreg_equals_refitting_for_every_candidate(k, pool_size, rounds):
     assert not np.allclose(found, predictions(COREG(k, pool_size, 0), *rows()))
 
 
-def test_each_reduces_to_its_supervised_twin():
+def test_each_reduces_to_its_supervised_counterpart():
     X, y, X_new = rows()
     X_L, y_L = X[~np.isnan(y)], y[~np.isnan(y)]
     ridge = KernelRidge(1 / 8, kernel="rbf", gamma=0.5).fit(X_L, y_L - y_L.mean()).predict(X_new) + y_L.mean()
     W = rbf_kernel(X_new, X_L, gamma=0.5)
     neighbours = [KNeighborsRegressor(3, p=p).fit(X_L, y_L).predict(X_new) for p in (2, 5)]
-    for model, twin in [
+    for model, expected in [
         (LapRLS(8, 0, sigma2=2), ridge),
         (S3KRR(8, 0, sigma2=2), ridge),
         (LapSVR(8, 0, sigma2=2), SVR(8, sigma2=2).fit(X_L, y_L).predict(X_new)),
@@ -98,7 +98,7 @@ def test_each_reduces_to_its_supervised_twin():
         (SSKR(2, 0), W @ y_L / W.sum(axis=1)),
         (COREG(max_iter=0), np.mean(neighbours, axis=0)),
     ]:
-        np.testing.assert_allclose(predictions(model, X, y, X_new), twin, atol=1e-7)
+        np.testing.assert_allclose(predictions(model, X, y, X_new), expected, atol=1e-7)
 
 
 @pytest.mark.parametrize(
@@ -138,7 +138,12 @@ def test_osqp_makes_the_final_fit_of_lapsvr():
     "model", [LapRLS(), LapSVR(), S3LSSVR(pilot=SVR()), S3KRR(pilot=SVR()), SSKR(), COREG()], ids=repr
 )
 def test_scikit_learns_estimator_checks(model):
-    check_estimator(model, on_skip=None)
+    repeats = {
+        "check_sample_weight_equivalence_on_dense_data": "A repeated row changes the graph; a weight does not."
+    }
+    check_estimator(
+        model, on_skip=None, expected_failed_checks=repeats if hasattr(model, "graph_weight") else None
+    )
 
 
 def awkward(case):
