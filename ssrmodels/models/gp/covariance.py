@@ -15,7 +15,7 @@ import numpy as np
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.jit import compiled
-from ssrmodels.core.kernels import _exp, squared_distances
+from ssrmodels.core.kernels import exp_of_negative, squared_distances
 
 SUMS = 4
 _IN_ORDER = frozenset({"contract"})
@@ -68,7 +68,7 @@ def terms(A: list[Floats], B: list[Floats]) -> Floats:
 def _matern(distances: Floats, out: Floats) -> None:
     for p in range(len(out)):
         r = 1.5 * distances[p]
-        out[p] = (1 + r) * _exp(-r)
+        out[p] = (1 + r) * exp_of_negative(-r)
 
 
 @partial(compiled, fastmath=_IN_ORDER)
@@ -78,5 +78,5 @@ def combine(sizes: Floats, sums: Floats, out: Floats) -> None:
     L, A, S, R = sums[0], sums[1], sums[2], sums[3]
     for p in range(len(out)):
         r = np.sqrt(5 * g0 * abs(S[p]))
-        smooth = (1 + r + r * r * (1 / 3)) * _exp(-r)
-        out[p] = 1 + a0 * L[p] + a1 * A[p] + (a2 + a3 * L[p]) * smooth + a4 * _exp(-g1 * abs(R[p]))
+        smooth = (1 + r + r * r * (1 / 3)) * exp_of_negative(-r)
+        out[p] = 1 + a0 * L[p] + a1 * A[p] + (a2 + a3 * L[p]) * smooth + a4 * exp_of_negative(-g1 * abs(R[p]))
