@@ -16,7 +16,7 @@ def columns(body: Cells, names: Sequence[str], separator: str | None) -> list[pa
     """The column under each name, once it is sure that they belong together."""
     check_widths(body, len(names), separator)
     if separator == "," and not all(names[1:]):
-        for j in _fractions(body, len(names), names):
+        for j in sorted(_fractions(body, len(names), names), key=lambda j: bool(names[j])):
             is_shifted = not names[-1] and _is_mostly_filled(body.column(len(names) - 1)) and _no_points(body)
             if not names[j] or is_shifted:
                 row = pc.index(pc.not_equal(body.column(j), ""), True).as_py()
