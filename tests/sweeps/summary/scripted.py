@@ -90,7 +90,7 @@ def run(sweep, out, **options):
 def interrupted(sweep, out):
     """The folder after Ctrl-C, once the sweep is recorded and before it has computed anything."""
     with (
-        mock.patch("sweeps.run.runner.execute", side_effect=KeyboardInterrupt),
+        mock.patch("sweeps.run.executors.Executor.run", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         run(sweep, out)
