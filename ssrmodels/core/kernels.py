@@ -120,7 +120,7 @@ class Kernel:
                 out[:, start : start + step] = slopes @ (X[start : start + step] - self.origin).T
         else:
             step = max(256, _TILE // len(centres))
-            distances = _Distances(centres) if self.name == "rbf" and X.shape[1] > FEW_FEATURES else None
+            distances = Distances(centres) if self.name == "rbf" and X.shape[1] > FEW_FEATURES else None
             for start in range(0, len(X), step):
                 part = X[start : start + step]
                 K = self(centres, part) if distances is None else self.of_distances(distances.to(part))
@@ -200,13 +200,13 @@ def _called(function: Callable[[Floats, Floats], Any], A: Floats, B: Floats) -> 
 
 def squared_distances(A: Floats, B: Floats) -> Floats:
     """|a - b|² for every pair of rows."""
-    out = _Distances(A).to(B)
+    out = Distances(A).to(B)
     if B is A:
         np.fill_diagonal(out, 0)
     return np.maximum(out, 0, out=out)
 
 
-class _Distances:
+class Distances:
     """|a - b|² as one product, of (-2a, |a|², 1) and (b, 1, |b|²). Centring keeps far-off features from cancelling."""
 
     def __init__(self, A: Floats) -> None:
@@ -217,6 +217,10 @@ class _Distances:
     def to(self, B: Floats) -> Floats:
         """Of shape (len(A), len(B)). Rounding may leave an entry just below zero."""
         return self.left @ self._lifted(B, norms=-1).T
+
+    def of(self, B: Floats) -> Floats:
+        """The same, of shape (len(B), len(A))."""
+        return self._lifted(B, norms=-1) @ self.left.T
 
     def _lifted(self, rows: Floats, norms: int) -> Floats:
         lifted = np.ones((len(rows), rows.shape[1] + 2))

@@ -12,15 +12,18 @@ from ssrmodels.core.splits import Splits
 # Least squares keeps gaining from a large penalty on a wide kernel, where a hinge loss has long saturated.
 SQUARED_PENALTY = Parameter(-1, powers_of_two(-2, 14, 2), path=True)
 _ENTRIES_AT_ONCE = 1 << 18
+# At this share, predictions are still right to about a thousandth of the targets' spread.
+_LEAST_SHARE = 1e-12
 
 
 def least_squares(
-    K: Floats, splits: Splits, z: Floats, C1: Floats, C2: Floats, free_intercept: bool
+    K: Floats, splits: Splits, z: Floats, C1: Floats, C2: Floats, free_intercept: bool, size: float = 0.0
 ) -> tuple[Floats, Floats, Floats]:
     """Solve (K + D) a = z - b, where D is 1/(C1·weight) on a split's labelled rows and 1/C2 on unlabelled ones.
 
     b is the mean label, or with `free_intercept` the value at which Σa = 0. `z` has shape (splits, n), and
     the penalties (cells,). Returns the held-out predictions (cells, labelled), and the last split's a and b.
+    `size` is that of the values from which K was computed, if they were larger.
     """
     L, U = splits.labelled, np.flatnonzero(splits.unlabelled)
     means = (splits.y * splits.weight).sum(axis=1) / splits.weight.sum(axis=1)
@@ -29,16 +32,22 @@ def least_squares(
     K_LL, K_UL = K[np.ix_(L, L)] if len(U) else K, K[np.ix_(U, L)]
     held_out, a, b = np.empty((len(C1), len(L))), np.zeros((len(C1), len(K))), np.empty(len(C1))
     scale = np.sqrt(splits.weight.max(axis=0)[L])
+    size = max(size, K.diagonal().max())
     C2 = C2 if len(U) else np.zeros_like(C2)
     for penalty in np.unique(C2):
         cells = np.flatnonzero(penalty == C2)
         # Eliminating the unlabelled rows leaves ridge regression on the labelled ones, in the kernel S.
         both = np.hstack([K_UL, sides[:, U].T])
-        both = _solve_ridge(K[np.ix_(U, U)], penalty, both) if penalty else np.zeros_like(both)
+        both = _solve_ridge(K[np.ix_(U, U)], penalty, size, both) if penalty else np.zeros_like(both)
         coupling, alone = both[:, : len(L)], both[:, len(L) :].T
         S, explained = K_LL - K_UL.T @ coupling if penalty else K_LL, alone @ K_UL
         reduced, totals = sides[:, L] - explained, alone.sum(axis=1)
-        solve = _ridges(S * scale * scale[:, None], C1[cells], once=len(cells) == 1 and splits.fold.max() < 0)
+        solve = _ridges(
+            S * scale * scale[:, None],
+            C1[cells],
+            size * scale.max() ** 2,
+            once=len(cells) == 1 and splits.fold.max() < 0,
+        )
         for split in range(len(splits)):
             held = np.flatnonzero(splits.fold == split)
             solved, shift = scale * solve(scale * reduced[[split, -1]], held), np.zeros((len(cells), 1))
@@ -53,11 +62,12 @@ def least_squares(
     return held_out, a, b
 
 
-def _ridges(S: Floats, C: Floats, once: bool) -> Callable[[Floats, Integers], Floats]:
+def _ridges(S: Floats, C: Floats, size: float, once: bool) -> Callable[[Floats, Integers], Floats]:
     """A solver of (S + I/C) a = t without the rows `held`, which overwrites S. It maps t (k, l) to a (cells, k, l)."""
     if once:
-        return lambda t, held: _solve_ridge(S, C[0], t.T).T[None]
+        return lambda t, held: _solve_ridge(S, C[0], size, t.T).T[None]
     values, V = linalg.eigh(S.T, driver="evd", overwrite_a=True, check_finite=False)
+    _check_rounding(max(values[0], 0) + 1 / C.max(), C.max(), size)
     inverse = 1 / (np.maximum(values, 0) + 1 / C[:, None, None])
 
     def solve(t: Floats, held: Integers) -> Floats:
@@ -76,14 +86,18 @@ def _ridges(S: Floats, C: Floats, once: bool) -> Callable[[Floats, Integers], Fl
     return solve
 
 
-def _solve_ridge(K: Floats, C: float, sides: Floats) -> Floats:
+def _solve_ridge(K: Floats, C: float, size: float, sides: Floats) -> Floats:
     """(K + I/C)⁻¹ sides. K is overwritten."""
     K.flat[:: len(K) + 1] += 1 / C
-    try:
-        factor = linalg.cho_factor(K.T, lower=True, overwrite_a=True, check_finite=False)
-    except linalg.LinAlgError:
+    factor, failed = linalg.lapack.dpotrf(K.T, lower=True, clean=False, overwrite_a=True)
+    _check_rounding(0.0 if failed else factor.diagonal().min() ** 2, C, size)
+    return linalg.cho_solve((factor, True), sides, check_finite=False)
+
+
+def _check_rounding(least: float, C: float, size: float) -> None:
+    """Raise if rounding in a kernel of this size could be felt beside the least eigenvalue of K + I/C."""
+    if not least > _LEAST_SHARE * size:
         raise ValueError(
             f"A penalty of {C:g} times the kernel's values is too large for rounding. "
             "Lower it, or scale the features."
-        ) from None
-    return linalg.cho_solve(factor, sides, check_finite=False)
+        )

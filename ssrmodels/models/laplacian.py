@@ -1,20 +1,25 @@
 """Manifold regularisation (Belkin, Niyogi and Sindhwani 2006): supervised models in a graph's kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import blas, lapack
+from scipy.sparse.csgraph import connected_components
 
 from ssrmodels.core.arrays import Floats
-from ssrmodels.core.kernels import Expansion, Kernel, squared_distances
+from ssrmodels.core.kernels import Distances, Expansion, Kernel
 from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.dual_model import DualModel
 from ssrmodels.models.kernel_model import KernelModel
 from ssrmodels.models.kernel_ridge import SQUARED_PENALTY, least_squares
 from ssrmodels.models.svr import SVR, TUBE
+
+Lift = Callable[[Floats], Floats]
+_ENTRIES_AT_ONCE = 1 << 16
 
 _GRAPH = {
     "graph_weight": Parameter(+1, (0.0, 64.0), closed=True),
@@ -60,22 +65,36 @@ class GraphModel(KernelModel):
             K, lift = self.gram(labelled, kernel), None
         return _lifted(self.fit_labelled(K, kernel, labelled, cells), kernel, splits, lift)
 
-    def _deformed(self, kernel: Kernel, splits: Splits) -> tuple[Floats, Floats]:
-        """k̃ among the labelled rows, and the (n, l) matrix B with k̃(x, labelled rows) = k(x)'B."""
-        L = splits.shared(
-            ("graph", self.n_neighbors), lambda: laplacian(splits.X, self.n_neighbors, self.precomputed)
+    def _deformed(self, kernel: Kernel, splits: Splits) -> tuple[Floats, Lift]:
+        """k̃ among the labelled rows, and the map from their coefficients in k̃ to those of all rows in k.
+
+        (I + MK)⁻¹M is (K + M⁻¹)⁻¹, which is symmetric, and all widths and weights share one inverse of L. That
+        inverse is infinite along Z, the indicators of the graph's components, so those directions are projected out.
+        """
+        inverse, Z = splits.shared(
+            ("graph", self.n_neighbors),
+            lambda: _inverse(laplacian(splits.X, self.n_neighbors, self.precomputed)),
         )
         K, rows = self.gram(splits, kernel), splits.labelled
-        system = (self.graph_weight * L) @ K
-        system.flat[:: len(K) + 1] += 1
-        # For a training row z, k̃(x, z) simplifies to k(x)'(I + MK)⁻¹ e_z.
-        picked = np.zeros((len(K), len(rows)), order="F")
-        picked[rows, np.arange(len(rows))] = 1
-        factor = linalg.lu_factor(system.T, overwrite_a=True, check_finite=False)
-        lift = linalg.lu_solve(factor, picked, trans=1, overwrite_b=True, check_finite=False)
-        del system, factor
-        deformed = K[rows] @ lift
-        return (deformed + deformed.T) / 2, lift
+        sides = np.concatenate([K[rows], Z])
+        K_LL, count = sides[: len(rows), rows], len(rows)
+        system = blas.daxpy(inverse.ravel("F"), K.ravel(), a=1 / self.graph_weight).reshape(K.shape)
+        factor, failed = lapack.dpotrf(system.T, lower=True, clean=False, overwrite_a=True)
+        if failed:
+            raise ValueError(
+                f"A graph_weight of {self.graph_weight:g} times the kernel's values is too large for rounding. "
+                "Lower it, or scale the features."
+            )
+        solved = blas.dtrsm(1.0, factor, sides.T, lower=True, overwrite_b=True)
+        V, W = solved[:, :count], solved[:, count:]
+        V = blas.dgemm(-1.0, W, np.linalg.solve(W.T @ W, W.T @ V), 1.0, V, overwrite_c=True)
+
+        def lift(coef: Floats) -> Floats:
+            lifted = blas.dtrsm(-1.0, factor, V @ coef.T, lower=True, trans_a=True).T
+            lifted[:, rows] += coef
+            return lifted
+
+        return K_LL - V.T @ V, lift
 
 
 class LapRLS(GraphModel):
@@ -115,9 +134,8 @@ class LapRLS(GraphModel):
         self.kernel, self.sigma2, self.degree = kernel, sigma2, degree
 
     def fit_labelled(self, K: Floats, kernel: Kernel, splits: Splits, cells: int) -> Fits:
-        held_out, a, b = least_squares(
-            K, splits, splits.y, np.ravel(self.C), np.zeros(cells), free_intercept=False
-        )
+        size = 0.0 if self.precomputed else kernel.diagonal(splits.X).max()
+        held_out, a, b = least_squares(K, splits, splits.y, np.ravel(self.C), np.zeros(cells), False, size)
         return Fits(held_out, Expansion(kernel, splits.X, a, b))
 
 
@@ -182,17 +200,17 @@ def _labelled_alone(splits: Splits) -> Splits:
     return Splits(splits.X[rows], y, weight, np.arange(len(rows)), splits.fold, splits.final)
 
 
-def _lifted(fits: Fits, kernel: Kernel, splits: Splits, lift: Floats | None) -> Fits:
+def _lifted(fits: Fits, kernel: Kernel, splits: Splits, lift: Lift | None) -> Fits:
     """Fits in k̃ on the labelled rows, restated in k on all rows."""
     functions, confirm, rows = fits.functions, fits.confirm, splits.labelled
-    if isinstance(functions, Expansion):
+    if isinstance(functions, Expansion) and splits.final:
         coef = np.zeros((len(functions.coef), len(splits.X)))
         coef[:, rows] = functions.coef
-        coef = coef if lift is None else functions.coef @ lift.T
+        coef = coef if lift is None else lift(functions.coef)
         functions = Expansion(kernel, splits.X, coef, functions.intercept)
     attributes = {"support_": rows[fits.attributes["support_"]]} if "support_" in fits.attributes else {}
     again = None if confirm is None else lambda cell: _lifted(confirm(cell), kernel, splits, lift)
-    return replace(fits, functions=functions, attributes=attributes, confirm=again)
+    return replace(fits, functions=functions if splits.final else None, attributes=attributes, confirm=again)
 
 
 def laplacian(X: Floats, neighbours: int, precomputed: bool = False) -> Any:
@@ -201,13 +219,25 @@ def laplacian(X: Floats, neighbours: int, precomputed: bool = False) -> Any:
     Rows that tie with the last neighbour are all joined, so that neither row order nor rounding picks one.
     If X is a `precomputed` kernel, the distances are those in its feature space.
     """
-    distances = (
-        np.abs(X.diagonal() + X.diagonal()[:, None] - 2 * X) if precomputed else squared_distances(X, X)
-    )
-    last = min(neighbours, len(X) - 1)  # Position 0 is the row itself.
-    reach = np.partition(distances, last, axis=1)[:, last] * (1 + 1e-9) + 1e-13 * distances.mean(axis=1)
-    joined = distances <= reach[:, None]
-    edges = sparse.csr_array(joined | joined.T, dtype=float)
-    L = (sparse.diags_array(edges.sum(axis=1)) - edges).tocsr()
-    # Many equal rows make a clique, for which a dense product is the faster.
-    return L.toarray() if edges.nnz > max(len(X) ** 2 / 16, 10_000) else L
+    n, found = len(X), []
+    last, step = min(neighbours, n - 1), max(16, _ENTRIES_AT_ONCE // n)  # Position 0 is the row itself.
+    measure = Distances(X)
+    for first in range(0, n, step):
+        part, own = X[first : first + step], X.diagonal()[first : first + step, None]
+        distances = np.abs(X.diagonal() + own - 2 * part if precomputed else measure.of(part))
+        reach = np.partition(distances, last, axis=1)[:, last] * (1 + 1e-9) + 1e-13 * distances.mean(axis=1)
+        found.append(first * n + np.flatnonzero(distances <= reach[:, None]))
+    rows, columns = np.divmod(np.concatenate(found), n)
+    nearest = sparse.csr_array((np.ones(len(rows), dtype=bool), (rows, columns)), shape=(n, n))
+    edges = (nearest + nearest.T).astype(float)
+    return (sparse.diags_array(edges.sum(axis=1)) - edges).tocsr()
+
+
+def _inverse(L: Any) -> tuple[Floats, Floats]:
+    """The lower triangle of an inverse of L, which holds up to terms in Z, and the components' indicators Z."""
+    count, component = connected_components(L, directed=False)
+    Z = (component == np.arange(count)[:, None]).astype(float)
+    grounded, firsts = L.toarray(order="C").T, Z.argmax(axis=1)
+    grounded[firsts, firsts] += 1
+    factor = lapack.dpotrf(grounded, lower=True, clean=False, overwrite_a=True)[0]
+    return lapack.dpotri(factor, lower=True, overwrite_c=True)[0], Z

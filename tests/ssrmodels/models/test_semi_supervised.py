@@ -265,3 +265,13 @@ def test_a_search_stays_within_its_estimate_of_memory(model, n, labels):
     finally:
         tracemalloc.stop()
     assert peak <= search.workload(labels, n - labels, 2).memory
+
+
+def test_large_linear_features_give_the_right_fit_or_a_refusal():
+    X, y, X_new = rows()
+    options = {"C": 4096, "graph_weight": 4, "n_neighbors": 4, "kernel": "linear", "sigma2": 1}
+    expected = references.laprls(1e3 * X, y, 1e3 * X_new, **options)
+    np.testing.assert_allclose(predictions(LapRLS(**options), 1e3 * X, y, 1e3 * X_new), expected, atol=1e-3)
+    for model in LapRLS(**options), GridCV(S3KRR(kernel="linear", pilot=PILOT), {"C1": [1024, 4096]}, cv=3):
+        with pytest.raises(ValueError, match="scale the features"):
+            model.fit(1e5 * X, y)
