@@ -36,11 +36,11 @@ def _loop(search: GridCV, X: np.ndarray, y: np.ndarray, most: float, onedal: boo
     """The peer's seconds for the whole grid, or `most` if they are more."""
     model, known = search.estimator, np.isfinite(y)
     labelled, train = np.flatnonzero(known), search.folds_ != 0
-    cells = list(ParameterGrid({axis.name: axis.values for axis in search.axes()}))
+    cells = list(ParameterGrid({axis.name: axis.values for axis in search.grid().axes}))
     stride = 1 if len(y) <= 1000 else 3 if len(cells) < 200 else 9
     # A diagonal pattern meets every value of every parameter about equally often.
     sampled = [
-        c for c in cells if sum(axis.values.index(c[axis.name]) for axis in search.axes()) % stride == 0
+        c for c in cells if sum(axis.values.index(c[axis.name]) for axis in search.grid().axes) % stride == 0
     ]
     if isinstance(model, S3VR):
         y = np.where(known, y, model.pilot.fit(X[train], y[train]).predict(X))

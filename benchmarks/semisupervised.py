@@ -45,7 +45,7 @@ def _rows(function: str) -> tuple[np.ndarray, np.ndarray]:
 def _grid(model: Model, function: str) -> Figure:
     X, y = _rows(function)
     search = GridCV(model, scale=False).fit(X, y)
-    cells = ParameterGrid({axis.name: axis.values for axis in search.axes()})
+    cells = ParameterGrid({axis.name: axis.values for axis in search.grid().axes})
     held = search.folds_ == 0
     # A graph model keeps its held-out rows, as unlabelled ones.
     rows = ~held | isinstance(model, LapRLS | LapSVR)

@@ -24,7 +24,6 @@ from benchmarks.data import SETS, standardised
 from benchmarks.figure import Figure, once, over_sets, seconds
 from benchmarks.peers import rbf
 from ssrmodels import TSVR, EpsilonTSVR, GridCV, NuTWSVR
-from ssrmodels.core.grid import paths, size
 from ssrmodels.core.splits import Splits
 from ssrmodels.models.ridge_basis import RidgeBasis
 from ssrmodels.models.twin_model import TwinModel
@@ -62,8 +61,8 @@ def problems(model: TwinModel, cells: list[dict], H: np.ndarray, y: np.ndarray) 
 
 def _loop(model: TwinModel, X: np.ndarray, y: np.ndarray, peer: Callable[..., Solve], most: float) -> float:
     """The peer's seconds for the fold, or `most` if they are more."""
-    axes, total = GridCV(model).axes(), 0.0
-    for number, path in enumerate(paths(axes, np.arange(size(axes)))):
+    grid, total = GridCV(model).grid(), 0.0
+    for number, path in enumerate(grid.paths(np.arange(grid.size))):
         ridges = np.unique(path.varied["C1"])
         ridge = ridges[3 * number % len(ridges)]
         chosen = np.flatnonzero(path.varied["C1"] == ridge)
@@ -85,11 +84,11 @@ def measure(model: TwinModel, name: str) -> tuple[float, float]:
     """Our seconds, and the peer's."""
     X, y = standardised(name)
     train = np.arange(len(y)) % 10 > 0
-    axes, fold = GridCV(model).axes(), np.where(train, -1, 0)
+    grid, fold = GridCV(model).grid(), np.where(train, -1, 0)
     splits = Splits(X, (y * train)[None], 1.0 * train[None], np.arange(len(y)), fold, final=False)
 
     def fit() -> None:
-        for path in paths(axes, np.arange(size(axes))):
+        for path in grid.paths(np.arange(grid.size)):
             own = clone(model).set_params(**path.fixed).along(path.varied, len(path.cells))
             assert not own.fit_path(splits, len(path.cells)).errors
 

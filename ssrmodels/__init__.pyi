@@ -12,7 +12,7 @@ from .models.sskr import SSKR
 from .models.svr import SVR, NuSVR
 from .models.twin_model import Side, TwinModel
 from .models.twins import TSVR, EpsilonTSVR, NuTWSVR
-from .search import GridAverageCV, GridCV
+from .search import GridAverageCV, GridCV, RandomCV
 from .warm import warm_up
 
 __all__ = [
@@ -36,6 +36,7 @@ __all__ = [
     "NuSVR",
     "NuTWSVR",
     "Parameter",
+    "RandomCV",
     "Side",
     "TwinModel",
     "is_semi_supervised",

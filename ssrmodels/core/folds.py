@@ -1,74 +1,149 @@
-"""Divide the labelled rows into folds, and scale each split from its own labels."""
+"""Divide the rows into folds: by a number, by a scikit-learn splitter, or as a list of splits says."""
 
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.scaling import Scaling
-from ssrmodels.core.splits import Splits
+from ssrmodels.core.arrays import Flags, Floats, Integers
+from ssrmodels.core.rows import take
 
 
-def assign_folds(y: Floats, groups: Any, cv: Any, random_state: Any) -> Integers:
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """The labelled rows that one split holds out, and the rows that it trains on. None stands for all the rest."""
+
+    test: Integers
+    train: Integers | None = None
+
+
+def divide(X: Any, y: Floats, groups: Any, cv: Any, random_state: Any, seen: Flags) -> list[Fold]:
+    """The folds, numbering the `seen` rows alone. An unlabelled row of a held-out group is not trained on."""
+    known, codes = ~np.isnan(y), _codes_of_labelled_groups(y, groups)
+    place, spare = np.cumsum(seen) - 1, seen & ~known
+    if isinstance(cv, Integral):
+        labelled, fold = np.flatnonzero(known), assign_folds(y, groups, cv, random_state)
+        tests = [labelled[fold == number] for number in range(int(cv))]
+        if codes is None or (codes[spare] < 0).all():
+            return [Fold(place[test]) for test in tests]
+        pairs = [(np.setdiff1d(labelled, test), test) for test in tests]
+    else:
+        pairs = _given(X, y, groups, cv)
+    forward = all(len(train) and len(test) and train.max() < test.min() for train, test in pairs)
+    places_spare = any(spare[train].any() or spare[test].any() for train, test in pairs)
+    folds = []
+    for number, (train, listed) in enumerate(pairs):
+        train, test = train[seen[train]], np.unique(listed[known[listed]])
+        if not len(test):
+            continue
+        if not places_spare:
+            train = np.append(train, np.flatnonzero(spare[: test[0]] if forward else spare))
+        if np.isin(train, test).any():
+            raise ValueError(f"Split {number} of cv trains on a row that it holds out.")
+        if codes is not None:
+            related = np.isin(codes[train], codes[test])
+            if not forward and known[train[related]].any():
+                raise ValueError(
+                    f"Split {number} of cv puts rows of one group on both sides. "
+                    "Give cv a number of folds, or a splitter for groups such as GroupKFold."
+                )
+            train = train[~related]
+        if not known[train].any():
+            raise ValueError(f"Split {number} of cv has no labelled row to train on.")
+        rest = len(np.unique(train)) == len(train) == seen.sum() - len(test)
+        folds.append(Fold(place[test], None if rest else place[np.sort(train)]))
+    if not folds:
+        raise ValueError("cv holds out no labelled row.")
+    return folds
+
+
+def assign_folds(y: Floats, groups: Any, count: Any, random_state: Any) -> Integers:
     """The fold of each labelled row. It depends on their number, their groups and the seed alone."""
+    if count < 2:
+        raise _not_a_cv(count)
     known = ~np.isnan(y)
-    count, groups = int(known.sum()), None if groups is None else np.asarray(groups)[known]
-    if hasattr(cv, "split"):
-        return _from_splitter(cv, y[known], groups)
-    if not isinstance(cv, Integral) or int(cv) < 2:
-        raise ValueError(f"cv must be a number of folds, at least 2, or a scikit-learn splitter, not {cv!r}.")
-    member = np.arange(count) if groups is None else group_codes(groups)
+    member = np.arange(known.sum()) if groups is None else group_codes(np.asarray(groups)[known])
     sizes = np.bincount(member)
-    if len(sizes) < int(cv):
-        have = (
-            f"{count} labelled rows (n_samples={count})"
-            if groups is None
-            else f"{len(sizes)} labelled groups"
-        )
+    if len(sizes) < count:
+        have = f"labelled rows (n_samples={len(sizes)})" if groups is None else "labelled groups"
         raise ValueError(
-            f"Too few labels: {cv} folds need at least {cv}, and there are {have}. Use fewer folds."
+            f"Too few labels: {count} folds need at least {count}, and there are {len(sizes)} {have}. "
+            "Use fewer folds."
         )
-    seed = (
-        random_state
-        if isinstance(random_state, Integral)
-        else check_random_state(random_state).randint(2**31)
-    )
-    order = np.random.default_rng(int(seed)).permutation(len(sizes))
+    order = np.random.default_rng(as_seed(random_state)).permutation(len(sizes))
     fold = np.empty(len(sizes), dtype=np.intp)
-    fold[order[np.argsort(-sizes[order], kind="stable")]] = np.arange(len(sizes)) % int(cv)
+    fold[order[np.argsort(-sizes[order], kind="stable")]] = np.arange(len(sizes)) % count
     return fold[member]
+
+
+def as_seed(random_state: Any) -> int:
+    given = isinstance(random_state, Integral)
+    return int(random_state if given else check_random_state(random_state).randint(2**31))
+
+
+def count_splits(cv: Any, labels: int) -> int:
+    """How many splits to expect, for an estimate of time."""
+    if isinstance(cv, Integral):
+        return min(int(cv), labels)
+    try:
+        return cv.get_n_splits(np.empty((labels, 1))) if hasattr(cv, "split") else len(cv)
+    except (AttributeError, TypeError, ValueError):  # It depends on the groups.
+        return min(10, labels)
 
 
 def group_codes(groups: np.ndarray) -> Integers:
     """Number the groups in order of first appearance, so that their names change nothing."""
     codes: dict[Any, int] = {}
     names = groups.tolist()
-    if any(name is None or name != name for name in names):
+    # NaN differs from itself, and pandas' NA compares as neither true nor false.
+    if any(name is None or str(name == name) != "True" for name in names):
         raise ValueError("groups has a missing value on a labelled row. Give that row a group of its own.")
     return np.array([codes.setdefault(name, len(codes)) for name in names], dtype=np.intp)
 
 
-def split(X: Any, y: Floats, groups: Any, fold: Integers, scale: bool, final: bool) -> tuple[Splits, Scaling]:
-    """One split for each fold, and one with every label if `final`. Held-out labels are erased."""
-    labelled = np.flatnonzero(~np.isnan(y))
-    trains = np.zeros((fold.max() + 1 + final, len(y)), dtype=bool)
-    trains[:, labelled] = fold != np.arange(len(trains))[:, None]
-    values = np.where(trains, y, 0)
-    scaling = Scaling(np.zeros(len(trains)), np.ones(len(trains)))
-    if scale:
-        scaling = Scaling.of(values, axis=1, where=trains)
-        values = np.where(trains, scaling.apply(values.T).T, 0)
-    groups = None if groups is None else np.asarray(groups)
-    return Splits(X, values, trains.astype(float), labelled, fold, final, groups), scaling
+def _codes_of_labelled_groups(y: Floats, groups: Any) -> Integers | None:
+    """A number for each row's group, or -1 if none of its rows has a label."""
+    if groups is None:
+        return None
+    names = np.asarray(groups)[~np.isnan(y)]
+    codes = dict(zip(names.tolist(), group_codes(names).tolist(), strict=True))
+    return np.array([codes.get(name, -1) for name in np.asarray(groups).tolist()])
 
 
-def _from_splitter(cv: Any, y: Floats, groups: Any) -> Integers:
-    fold, times = np.zeros((2, len(y)), dtype=np.intp)
-    whole = True
-    for number, (train, test) in enumerate(cv.split(y[:, None], y, groups)):
-        fold[test], times[test], whole = number, times[test] + 1, whole and len(train) + len(test) == len(y)
-    if not whole or (times != 1).any():
-        raise ValueError(f"cv must hold out each labelled row once, and train on the rest; {cv!r} does not.")
-    return fold
+def _given(X: Any, y: Floats, groups: Any, cv: Any) -> list[tuple[Integers, Integers]]:
+    """A splitter divides the labelled rows, unless it was made for all the rows, as a `PredefinedSplit` may be."""
+    if isinstance(cv, str) or not (hasattr(cv, "split") or isinstance(cv, Iterable)):
+        raise _not_a_cv(cv)
+    if not hasattr(cv, "split"):
+        return _checked(cv, len(y))
+    rows = np.flatnonzero(~np.isnan(y))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")  # The splits are checked for it.
+        given = cv.split(take(X, rows), y[rows], None if groups is None else np.asarray(groups)[rows])
+        pairs = _checked(given, len(y))
+    if any(side.max(initial=0) >= len(rows) for pair in pairs for side in pair):
+        return pairs
+    return [(rows[train], rows[test]) for train, test in pairs]
+
+
+def _checked(pairs: Iterable[Any], rows: int) -> list[tuple[Integers, Integers]]:
+    numbers, checked = np.arange(rows), []
+    for number, pair in enumerate(pairs):
+        try:
+            train, test = (numbers[np.asarray(side) if len(side) else []] for side in pair)
+        except (IndexError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"Split {number} of cv must be (training rows, test rows), as numbers below {rows}: {error}"
+            ) from None
+        checked.append((train, test))
+    return checked
+
+
+def _not_a_cv(cv: Any) -> ValueError:
+    return ValueError(
+        f"cv must be a number of folds, at least 2, a scikit-learn splitter or a list of splits, not {cv!r}."
+    )

@@ -1,17 +1,17 @@
 """A parameter grid in one canonical order, and the paths along which its cells share work."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
 from itertools import pairwise
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from ssrmodels.core.arrays import Integers
-from ssrmodels.core.parameters import Parameter, declared
+from ssrmodels.core.identity import identity
 
 
 @dataclass(frozen=True)
@@ -36,89 +36,99 @@ class Path:
     fixed: dict[str, Any]
     varied: dict[str, np.ndarray]
 
-
-def axes_of(estimator: Any, grid: Mapping[str, Any] | None, fast: bool) -> tuple[Axis, ...]:
-    """Check a grid, and order it. A cell is an index into the product of these axes, so the lowest wins a tie."""
-    known, owner = declared(estimator), type(estimator).__name__
-    grid = _default(estimator) if grid is None else grid
-    if not isinstance(grid, Mapping):
-        raise ValueError(f"param_grid must be a dict from parameter names to lists of values, not {grid!r}.")
-    if not grid:
-        raise ValueError(f"The grid for {owner} is empty. Name at least one parameter and its values.")
-    names = estimator.get_params(deep=True)
-    for name in grid:
-        if name not in names:
-            own = ", ".join(each for each in names if "__" not in each or "__" in str(name))
-            raise ValueError(f"{owner} has no parameter {name!r}. It has: {own}.")
-    axes = []
-    for name in [*(name for name in known if name in grid), *sorted(set(grid) - set(known))]:
-        parameter = known.get(name)
-        values = _values(name, grid[name], parameter)
-        direction = parameter.regularises if parameter else 0
-        path = bool(fast and parameter and parameter.path and "__" not in name and None not in values)
-        axes.append(Axis(name, values[::-1] if direction > 0 else values, direction, path))
-    return tuple(axes)
+    def part(self, chosen: slice) -> "Path":
+        return Path(self.cells[chosen], self.fixed, {name: v[chosen] for name, v in self.varied.items()})
 
 
-def size(axes: tuple[Axis, ...]) -> int:
-    return math.prod(len(axis.values) for axis in axes)
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Cells are numbered in the order of their positions on the axes, so a lower one is more regularised.
 
+    They are the whole product of the axes, unless `listed`, of shape (axes, cells), gives their positions.
+    """
 
-def positions(axes: tuple[Axis, ...], cells: Any) -> tuple[Any, ...]:
-    """For each axis, the index of these cells' values."""
-    return np.unravel_index(cells, [len(axis.values) for axis in axes]) if axes else ()
+    axes: tuple[Axis, ...] = ()
+    listed: Integers | None = None
 
+    @property
+    def size(self) -> int:
+        return math.prod(self._shape) if self.listed is None else self.listed.shape[1]
 
-def values_at(axes: tuple[Axis, ...], cell: int) -> dict[str, Any]:
-    return {axis.name: axis.values[index] for axis, index in zip(axes, positions(axes, cell), strict=True)}
+    def positions(self, cells: Any) -> tuple[Any, ...]:
+        """For each axis, which of its values each cell has, or -1 if the cell leaves that parameter alone."""
+        if self.listed is not None:
+            return tuple(self.listed[:, cells])
+        return np.unravel_index(cells, self._shape) if self.axes else ()
 
+    def values_at(self, cell: int) -> dict[str, Any]:
+        indexed = zip(self.axes, self.positions(cell), strict=True)
+        return {axis.name: axis.values[index] for axis, index in indexed if index >= 0}
 
-def paths(axes: tuple[Axis, ...], cells: Integers) -> Iterator[Path]:
-    """Group the cells. A path sweeps its first parameter back and forth, and its later ones more slowly."""
-    indexed = list(zip(axes, positions(axes, cells), strict=True))
-    group, rank = np.zeros((2, len(cells)), dtype=np.intp)
-    for axis, index in indexed:
-        if not axis.path:
-            group = group * len(axis.values) + index
-    for axis, index in reversed(indexed):
-        if axis.path:
+    def path_of(self, cells: Integers) -> Integers:
+        """A number for each cell, which the cells that share their work have in common."""
+        if self.listed is not None:
+            return self._listed_paths[cells]
+        number = np.zeros(len(cells), dtype=np.intp)
+        for axis, index in zip(self.axes, self.positions(cells), strict=True):
+            if not axis.path:
+                number = number * len(axis.values) + index
+        return number
+
+    def paths(self, cells: Integers) -> Iterator[Path]:
+        """Group the cells. A path sweeps its first parameter back and forth, and its later ones more slowly."""
+        indexed = list(zip(self.axes, self.positions(cells), strict=True))
+        along = [(axis, index, np.array(axis.values)) for axis, index in indexed if axis.path]
+        number, rank = self.path_of(cells), np.zeros(len(cells), dtype=np.intp)
+        for axis, index, _ in reversed(along):
             rank = rank * len(axis.values) + np.where(rank % 2, len(axis.values) - 1 - index, index)
-    order = np.lexsort((rank, group))
-    columns = {axis.name: np.array(axis.values)[index] for axis, index in indexed if axis.path}
-    edges = [0, *(np.flatnonzero(np.diff(group[order])) + 1).tolist(), len(order)]
-    for start, stop in pairwise(edges):
-        members = order[start:stop]
-        fixed = {axis.name: axis.values[index[members[0]]] for axis, index in indexed if not axis.path}
-        yield Path(cells[members], fixed, {name: column[members] for name, column in columns.items()})
+        order = np.lexsort((rank, number))
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(number[order])) + 1).tolist(), len(order)]):
+            own, first = order[start:stop], order[start]
+            fixed = {
+                a.name: a.values[index[first]] for a, index in indexed if not a.path and index[first] >= 0
+            }
+            varied = {a.name: values[index[own]] for a, index, values in along if index[first] >= 0}
+            yield Path(cells[own], fixed, varied)
+
+    def points(self, cells: Integers) -> np.ndarray:
+        """Each cell's identity: a sum of hashes of its values, so the rest of the grid has no say in it."""
+        total = np.zeros(len(cells), dtype=np.uint64)
+        for hashes, position in zip(self._hashes, self.positions(cells), strict=True):
+            total += hashes[position]
+        return (total >> np.uint64(1)).astype(np.int64)
+
+    def cells(self, points: np.ndarray) -> Integers:
+        """The inverse of `points`, with -1 for a point that is not in this grid."""
+        known, cells = self._by_point
+        at = np.minimum(np.searchsorted(known, points), len(known) - 1)
+        return np.where(known[at] == points, cells[at], -1)
+
+    @property
+    def _shape(self) -> tuple[int, ...]:
+        return tuple(len(axis.values) for axis in self.axes)
+
+    @cached_property
+    def _listed_paths(self) -> Integers:
+        assert self.listed is not None
+        along = np.array([axis.path for axis in self.axes])[:, None]
+        return np.unique(np.where(along, self.listed < 0, self.listed), axis=1, return_inverse=True)[
+            1
+        ].ravel()
+
+    @cached_property
+    def _hashes(self) -> list[np.ndarray]:
+        # Position -1 picks the zero at the end.
+        return [np.array([*(_hash(a, value) for value in a.values), 0], dtype=np.uint64) for a in self.axes]
+
+    @cached_property
+    def _by_point(self) -> tuple[np.ndarray, Integers]:
+        points = self.points(np.arange(self.size))
+        order = np.argsort(points)
+        return points[order], order
 
 
-def _default(estimator: Any) -> dict[str, Any]:
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        return {f"{step}__{name}": values for name, values in _default(last).items()}
-    own = {name: each.grid for name, each in declared(estimator).items() if each.grid and "__" not in name}
-    if not own:
-        raise ValueError(f"{type(estimator).__name__} has no default grid. Pass a param_grid.")
-    if getattr(estimator, "kernel", None) == "linear":
-        own.pop("sigma2", None)
-    return own
-
-
-def _values(name: str, given: Any, parameter: Parameter | None) -> tuple[Any, ...]:
-    if isinstance(given, str | Mapping) or not isinstance(given, Iterable) or hasattr(given, "fit"):
-        raise ValueError(f"The grid's values for {name} must be a list, such as [{given!r}].")
-    values = [value.item() if isinstance(value, np.generic) else value for value in given]
-    if not values:
-        raise ValueError(f"The grid for {name} is empty. Give it at least one value.")
-    if parameter:
-        for value in values:
-            parameter.check(name, value)
-        if not (parameter.integer or parameter.choices):
-            values = [value if value is None else float(value) for value in values]
-    keyed = {(0, value) if isinstance(value, Real) else (1, _text(value)): value for value in values}
-    return tuple(keyed[key] for key in sorted(keyed))
-
-
-def _text(value: Any) -> str:
-    # scikit-learn shortens the repr of a long estimator, which would make two of them look alike.
-    return repr((type(value), value.get_params()) if hasattr(value, "get_params") else value)
+def _hash(axis: Axis, value: Any) -> int:
+    # To our models C=1 is C=1.0. To others it may not be: max_features=1 is one feature, and 1.0 is all.
+    if axis.direction and isinstance(value, int | np.integer):
+        value = float(value)
+    return int.from_bytes(sha256(f"{axis.name}={identity(value)}".encode()).digest()[:8])

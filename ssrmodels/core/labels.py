@@ -1,50 +1,47 @@
-"""NaN in y marks an unlabelled row. This module says who may see such rows."""
+"""NaN in y marks an unlabelled row. This module says who may see such rows, and fits any regressor on its own."""
 
 import inspect
+from collections.abc import Iterator, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
+from sklearn.base import MetaEstimatorMixin
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from ssrmodels.core.arrays import Floats
+from ssrmodels.core.folds import divide, group_codes
+from ssrmodels.core.rows import is_pairwise, own_copy, take
+
+# The parameters in which our searches keep their candidates.
+GRIDS = ("param_grid", "distributions")
 
 
 def is_semi_supervised(estimator: Any) -> bool:
     """Whether the estimator, or the one it wraps, has a true `semi_supervised` attribute."""
-    return bool(getattr(estimator, "semi_supervised", False)) or (
-        (wrapped := _wrapped(estimator)) is not None and is_semi_supervised(wrapped)
-    )
-
-
-def fit_on(estimator: Any, X: Any, y: Any, groups: Any = None) -> Any:
-    """Fit any regressor. Only a semi-supervised one gets the unlabelled rows, and `groups` go where taken."""
-    X, y, groups = visible(estimator, X, targets(y), groups)
-    name = None if groups is None else _groups_argument(estimator)
-    estimator.fit(X, y, **({name: groups} if name else {}))
-    return estimator
+    return any(getattr(layer, "semi_supervised", False) for layer in layers(estimator))
 
 
 def visible(estimator: Any, X: Any, y: Floats, groups: Any = None) -> tuple[Any, Floats, Any]:
-    """The rows that this estimator may see."""
+    """The rows that this estimator may see. Of a kernel's matrix, it sees only their columns."""
     if groups is not None or not isinstance(X, np.ndarray) or len(X) != len(y):
         check_consistent_length(X, y, groups)
-    labelled = ~np.isnan(y)
-    if labelled.all() or is_semi_supervised(estimator):
+    known = ~np.isnan(y)
+    if known.all() or is_semi_supervised(estimator):
         return X, y, groups
-    return rows_of(X, labelled), y[labelled], None if groups is None else np.asarray(groups)[labelled]
-
-
-def rows_of(X: Any, chosen: np.ndarray) -> Any:
-    return X[chosen] if isinstance(X, np.ndarray) else _safe_indexing(X, chosen)
+    columns = known if X.shape[1:] == y.shape and is_pairwise(estimator) else None
+    return take(X, known, columns), y[known], None if groups is None else np.asarray(groups)[known]
 
 
 def targets(y: Any) -> Floats:
-    """y as a vector of floats, with at least one label and no infinity."""
+    """y as a vector of floats, with at least one label and no infinity. A masked value is no label."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype == np.float64):
+        y = y.astype(float).filled(np.nan) if isinstance(y, np.ma.MaskedArray) else y
         y = y.to_numpy(na_value=np.nan) if hasattr(y, "isna") and y.isna().any(axis=None) else y
         y = column_or_1d(y, warn=True).astype(np.float64)
     if not np.isfinite(y).all():
@@ -57,19 +54,149 @@ def targets(y: Any) -> Floats:
     return y
 
 
-def _wrapped(estimator: Any) -> Any:
-    if isinstance(estimator, Pipeline):
-        return estimator.steps[-1][1]
-    inner = getattr(estimator, "estimator", None)
-    return getattr(estimator, "regressor", None) if inner is None else inner
+def fit_on(estimator: Any, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Any:
+    """Fit any regressor, on copies. Only a semi-supervised one gets the unlabelled rows.
+
+    `groups` reach whatever cross-validates inside it. If they or the weights cannot, that is an error.
+    """
+    y = targets(y)
+    known = ~np.isnan(y)
+    X, y, groups = visible(estimator, X if hasattr(X, "shape") else np.asarray(X), y, groups)
+    if sample_weight is not None and len(y) < len(known):
+        sample_weight = np.asarray(sample_weight)[known]
+    given = fit_arguments(estimator, X, y, groups, sample_weight)
+    if given and not is_ours(type(estimator)):
+        with config_context(enable_metadata_routing=False):
+            estimator.fit(own_copy(X), y.copy(), **given)
+    else:
+        estimator.fit(own_copy(X), y.copy(), **given)
+    for layer in layers(estimator):
+        if _tunes(layer) and np.isnan(getattr(layer, "best_score_", 0.0)):
+            raise ValueError(f"{type(layer).__name__} scored every candidate as NaN, and took the first.")
+    return estimator
 
 
-def _groups_argument(estimator: Any) -> str | None:
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        inner = _groups_argument(last)
-        return inner and f"{name}__{inner}"
-    if "groups" in inspect.signature(estimator.fit).parameters:
-        return "groups"
-    # scikit-learn's own searches hand `groups` to a splitter that asks for them.
-    return "groups" if "Group" in type(getattr(estimator, "cv", None)).__name__ else None
+def predict_with(estimator: Any, X: Any) -> Floats:
+    """Any regressor's predictions, made from a copy."""
+    predicted = np.ma.filled(np.ma.array(estimator.predict(own_copy(X)), dtype=float, copy=True), np.nan)
+    if predicted.size != X.shape[0]:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} gave {predicted.size} predictions for {X.shape[0]} rows.")
+    return predicted.ravel()
+
+
+def fit_arguments(estimator: Any, X: Any, y: Floats, groups: Any, sample_weight: Any) -> dict[str, Any]:
+    """The keywords for `fit`. Another library's search has its `cv` replaced by splits that keep groups whole."""
+    given = {}
+    if sample_weight is not None:
+        if (name := _keyword(estimator, "sample_weight")) is None:
+            raise ValueError(f"{type(last_layer(estimator)).__name__} takes no sample_weight.")
+        given[name] = np.array(sample_weight, dtype=float)
+    if groups is not None and (name := _keyword(estimator, "groups")):
+        given[name] = np.array(groups)
+    if is_ours(type(estimator)):
+        return given
+    reached = set()
+    for layer in layers(estimator):
+        if groups is not None and _takes(layer, "groups") and _keyword(estimator, "groups"):
+            reached |= set(map(id, parts(layer)))
+        elif hasattr(layer, "cv") and not is_ours(type(layer)):
+            _prepare_folds(layer, X, y, groups)
+            reached.add(id(layer))
+        if not _hands_on_its_rows(layer):
+            break
+    if groups is not None and _repeat(np.asarray(groups)[~np.isnan(y)]):
+        for part in (part for part in parts(estimator) if _tunes(part) and id(part) not in reached):
+            raise ValueError(
+                f"groups cannot reach the {type(part).__name__} inside {type(estimator).__name__}, whose folds "
+                "would then split them. Put the search outermost, with GridCV."
+            )
+    return given
+
+
+def layers(estimator: Any) -> Iterator[Any]:
+    """An estimator, the one that it wraps or ends in, and so on inwards. Of a fitted one, the fitted copies."""
+    while estimator is not None:
+        yield estimator
+        if isinstance(estimator, Pipeline):
+            estimator = estimator.steps[-1][1]
+        else:
+            own = getattr(estimator, "__dict__", {}) if not isinstance(estimator, FrozenEstimator) else {}
+            names = ("best_estimator_", "regressor_", "estimator_", "estimator", "regressor")
+            estimator = next((own[name] for name in names if own.get(name) is not None), None)
+
+
+def last_layer(estimator: Any) -> Any:
+    return list(layers(estimator))[-1]
+
+
+def parts(value: Any, grids: bool = False) -> Iterator[Any]:
+    """Every estimator and splitter in a value, but for frozen ones. With `grids`, also our searches' candidates."""
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from parts(item, grids)
+    elif not (value is None or isinstance(value, float | int | str | bytes | type | FrozenEstimator)):
+        if hasattr(value, "get_params") or hasattr(value, "split"):
+            yield value
+        if hasattr(value, "get_params"):
+            skipped = GRIDS if not grids and any(map(is_ours, type(value).__mro__)) else ()
+            inner = [part for name, part in value.get_params(deep=False).items() if name not in skipped]
+            yield from parts(inner, grids)
+
+
+def is_ours(cls: type) -> bool:
+    return cls.__module__.startswith("ssrmodels.")
+
+
+def _prepare_folds(search: Any, X: Any, y: Floats, groups: Any) -> None:
+    if np.isnan(y).any() and getattr(search, "scoring", None) is not None:
+        raise ValueError(
+            f"{type(search).__name__} would score the unlabelled rows, get NaN, and take its first candidate. "
+            "Tune a semi-supervised model with GridCV or RandomCV, which take the same scoring."
+        )
+    cv = 5 if search.cv is None and _tunes(search) else search.cv
+    if groups is None or not (isinstance(cv, Integral) or hasattr(cv, "get_n_splits")):
+        return
+    labelled = np.asarray(groups)[~np.isnan(y)]
+    if isinstance(cv, Integral):
+        if not _repeat(labelled):
+            return
+        cv = max(2, min(int(cv), group_codes(labelled).max() + 1))
+    rows = np.arange(len(y))
+    folds = divide(X, y, groups, cv, 0, np.ones(len(y), dtype=bool))
+    search.cv = [
+        (np.delete(rows, fold.test) if fold.train is None else fold.train, fold.test) for fold in folds
+    ]
+
+
+def _repeat(groups: np.ndarray) -> bool:
+    return len(set(groups.tolist())) < len(groups)
+
+
+def _tunes(part: Any) -> bool:
+    """Whether this is a search, ours or another library's."""
+    return hasattr(part, "cv") and hasattr(part, "refit")
+
+
+def _takes(estimator: Any, name: str) -> bool:
+    return hasattr(estimator, "fit") and name in inspect.signature(estimator.fit).parameters
+
+
+def _hands_on_its_rows(layer: Any) -> bool:
+    """Whether a wrapper fits what it wraps once, on the same rows, with any keywords that it was given."""
+    if isinstance(layer, MetaEstimatorMixin) or not hasattr(layer, "fit"):
+        return isinstance(layer, Pipeline)
+    return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(layer.fit).parameters.values())
+
+
+def _keyword(estimator: Any, name: str) -> str | None:
+    """The keyword of `fit` by which an argument reaches a layer that takes it."""
+    prefix = ""
+    for layer in layers(estimator):
+        if _takes(layer, name):
+            return prefix + name
+        if isinstance(layer, Pipeline):
+            prefix += f"{layer.steps[-1][0]}__"
+        elif not (_hands_on_its_rows(layer) or (name == "sample_weight" and _tunes(layer))):
+            break
+    return None

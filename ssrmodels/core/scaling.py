@@ -16,8 +16,13 @@ class Scaling:
     spread: Any = 1.0
 
     @classmethod
-    def of(cls, values: Floats, axis: int = 0, where: Any = True) -> "Scaling":
-        centre, spread = values.mean(axis, where=where), values.std(axis, where=where)
+    def of(cls, values: Floats, axis: int = 0, where: Any = True, weight: Floats | None = None) -> "Scaling":
+        if weight is None:
+            centre, spread = values.mean(axis, where=where), values.std(axis, where=where)
+        else:
+            shares = np.broadcast_to(weight * where, values.shape)
+            centre = np.average(values, axis, shares)
+            spread = np.sqrt(np.average(np.square(values - np.expand_dims(centre, axis)), axis, shares))
         # What is constant but for rounding stays constant.
         return cls(centre, np.where(spread > 1e-13 * np.abs(centre), spread, 1.0))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -44,7 +45,11 @@ class Splits:
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something once for all the cells of a search, such as a graph or pseudo-labels."""
         if key not in self._shared:
-            self._shared[key] = compute()
+            # Threads wait for the one that came first.
+            with self._shared.setdefault((key, "lock"), Lock()):
+                if key not in self._shared:
+                    self._shared[key] = compute()
+            self._shared.pop((key, "lock"), None)
         return self._shared[key]
 
 

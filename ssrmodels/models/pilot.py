@@ -1,26 +1,24 @@
 """Models that train on labels and on pseudo-labels, from a pilot that is fitted afresh in every split."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import get_tags
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.dual import Dual
 from ssrmodels.core.kernels import Expansion
-from ssrmodels.core.labels import fit_on
 from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.dual_model import DualModel
 from ssrmodels.models.kernel_model import KernelModel
 from ssrmodels.models.kernel_ridge import SQUARED_PENALTY, least_squares
 from ssrmodels.models.svr import PENALTY, SVR, TUBE, SupportVectorModel
-from ssrmodels.search import GridCV, searches_in
-from ssrmodels.search.nested import best_models, shares_a_kernel
+from ssrmodels.search import GridCV
+from ssrmodels.search.nested import pseudo_labels
 
 
 class PilotModel(KernelModel):
@@ -58,7 +56,7 @@ class PilotModel(KernelModel):
             )
         # The pilot is stored beside its labels so that its id stays its own.
         key = "pilot", id(self.pilot), self.random_state
-        return splits.shared(key, lambda: (self.pilot, _filled(self.helper(), splits)))[1]
+        return splits.shared(key, lambda: (self.pilot, pseudo_labels(self.helper(), splits)))[1]
 
     def with_pseudo_labels(self, fits: Fits, splits: Splits) -> Fits:
         found = {"pseudo_labels_": self.targets(splits)[-1, splits.unlabelled]}
@@ -196,40 +194,3 @@ class S3KRR(_S3LeastSquares):
 
     After `fit`: `pseudo_labels_`, `intercept_`, `coef_` (linear kernel only) and `sigma2_`.
     """
-
-
-def _filled(pilot: Any, splits: Splits) -> Floats:
-    filled, unlabelled = splits.y.copy(), splits.unlabelled
-    if not unlabelled.any():
-        return filled
-    for y, weight, fresh in zip(filled, splits.weight, _pilots(pilot, splits), strict=True):
-        known = weight > 0
-        rows = known | unlabelled
-        groups = None if splits.groups is None else splits.groups[rows]
-        fit_on(fresh, splits.X[rows], np.where(known, y, np.nan)[rows], groups)
-        y[unlabelled] = np.ravel(fresh.predict(splits.X[unlabelled]))
-    if not np.isfinite(filled).all():
-        raise ValueError(
-            f"The pilot, {type(pilot).__name__}, predicted NaN or infinity for an unlabelled row."
-        )
-    return filled
-
-
-def _pilots(pilot: Any, splits: Splits) -> Iterator[Any]:
-    """An unfitted pilot for each split."""
-    groups = np.arange(len(splits.X)) if splits.groups is None else splits.groups
-    units = [len(set(groups[weight > 0].tolist())) for weight in splits.weight]
-
-    def folds(wanted: int) -> list[int]:
-        # The user chose the folds for all the labels. A split has fewer, so it may fall back on leave-one-out.
-        return [max(2, min(wanted, count)) for count in units]
-
-    if len(splits) > 1 and shares_a_kernel(pilot) and (tuned := best_models(pilot, splits, folds(pilot.cv))):
-        yield from tuned
-        return
-    pilot = clone(pilot)
-    searches = [(search, folds(search.cv)) for search in searches_in(pilot) if isinstance(search.cv, int)]
-    for number in range(len(splits)):
-        for search, counts in searches:
-            search.cv = counts[number]
-        yield pilot if isinstance(pilot, GridCV) else clone(pilot)

@@ -1,23 +1,39 @@
 """What every search offers its caller, and a sweep: checks, a cost, and the evaluation of cells."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_array
+from sklearn.base import clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_consistent_length, validate_data
 
-from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.folds import assign_folds, split
-from ssrmodels.core.grid import Axis, axes_of, positions, size
-from ssrmodels.core.labels import is_semi_supervised, targets, visible
-from ssrmodels.core.model import FitError, Model, Regressor
-from ssrmodels.core.parameters import declared
-from ssrmodels.core.scaling import Scaling
+from ssrmodels.core import limits
+from ssrmodels.core.arrays import Floats, Integers, weights
+from ssrmodels.core.folds import count_splits, divide
+from ssrmodels.core.grid import Grid
+from ssrmodels.core.labels import (
+    GRIDS,
+    fit_arguments,
+    fit_on,
+    is_semi_supervised,
+    last_layer,
+    parts,
+    targets,
+)
+from ssrmodels.core.model import FitError, Model, Regressor, is_fast
+from ssrmodels.core.rows import Standardiser, as_table, is_pairwise, take
+from ssrmodels.core.scoring import Criterion
+from ssrmodels.core.selection import best
+from ssrmodels.search.candidates import default_grid, last_step, product_of
 from ssrmodels.search.evaluation import Evaluation, evaluate
-from ssrmodels.search.scoring import Job, Scored, is_fast, score
-
-MOST_CELLS = 10_000_000
+from ssrmodels.search.fitting import Steps
+from ssrmodels.search.job import Data, Job
+from ssrmodels.search.scaled import Scaled
+from ssrmodels.search.scoring import Scored, score
 
 
 @dataclass(frozen=True)
@@ -35,69 +51,101 @@ class Search(Regressor):
     def __init__(
         self,
         estimator: Any,
-        param_grid: Mapping[str, Any] | None = None,
+        param_grid: Any = None,
         cv: Any = 10,
         scale: bool | str | None = None,
         random_state: Any = 0,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
     ) -> None:
         self.estimator, self.param_grid, self.cv = estimator, param_grid, cv
-        self.scale, self.random_state = scale, random_state
+        self.scale, self.random_state, self.scoring, self.n_jobs = scale, random_state, scoring, n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            own = get_tags(self.estimator).input_tags
+            tags.input_tags.pairwise, tags.input_tags.sparse = own.pairwise, own.sparse
+            tags.input_tags.allow_nan = own.allow_nan
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        raise NotImplementedError
 
     @property
     def semi_supervised(self) -> bool:
-        return is_semi_supervised(self.estimator)
+        """Whether the estimator, or one that the grid puts in its place, uses unlabelled rows."""
+        return any(
+            map(is_semi_supervised, (self.estimator, *parts([vars(self).get(name) for name in GRIDS])))
+        )
+
+    def criterion(self) -> Criterion:
+        return Criterion.of(self.scoring)
 
     def scaling(self) -> bool | str:
         """What is standardised: features and targets (True), "target", or nothing."""
         if self.scale not in (None, True, False, "target"):
             raise ValueError(f"scale must be True, False, 'target' or None, not {self.scale!r}.")
-        return self.param_grid is None if self.scale is None else self.scale
+        if self.scale is None:
+            default = all(vars(self).get(name) is None for name in GRIDS)
+            return default and getattr(last_layer(self.estimator), "default_scale", True)
+        if self.scale != "target" and self.scale and is_pairwise(self.estimator):
+            raise ValueError("A precomputed kernel has no features to scale. Use scale='target'.")
+        return self.scale if self.scale == "target" else bool(self.scale)
 
-    def grid(self) -> tuple[Axis, ...]:
+    def grid(self) -> Grid:
         """The checked grid that is cross-validated."""
-        axes = axes_of(self.estimator, self.param_grid, is_fast(self.estimator))
-        if size(axes) > MOST_CELLS:
-            raise ValueError(f"The grid has {size(axes):,} cells, and the limit is {MOST_CELLS:,}.")
-        return axes
+        return vars(self).get("_fixed_grid") or self._candidates()
 
-    def axes(self) -> tuple[Axis, ...]:
+    def stored_grid(self) -> Grid:
         """The grid whose cells a sweep stores."""
         return self.grid()
 
-    def check(self, X: Any, y: Any, groups: Any = None) -> None:
+    def model_at(self, values: dict[str, Any]) -> Any:
+        """A new estimator with these parameters, which scales as the search does."""
+        model = self._unscaled_at(values)
+        return Scaled(model, self.scaling()) if self.scaling() else model
+
+    def refit(self, cell: int, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Any:
+        """The estimator of one stored cell, fitted on all the rows."""
+        return fit_on(self.model_at(self.grid().values_at(cell)), as_table(X), y, groups, sample_weight)
+
+    def check(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> None:
         """Raise a ValueError that names whatever would stop every fit."""
-        X = np.asarray(X, dtype=float)
-        if X.ndim != 2 or not X.size:
+        X = as_table(X)
+        if not X.shape or 0 in X.shape or (len(X.shape) != 2 and last_step(self.estimator)[0] == ""):
             raise ValueError(f"X must be a table with a row for each sample, not of shape {X.shape}.")
-        for row, column in np.argwhere(~np.isfinite(X))[:1]:
-            what = "NaN" if np.isnan(X[row, column]) else "infinite"
-            raise ValueError(f"X is {what} in row {row}, column {column}. Features must be finite.")
-        X, y, groups = visible(self, X, targets(y), groups)
-        assign_folds(y, groups, self.cv, 0)
-        for search in searches_in(self):
-            search.scaling()
-            search._check_fixed(search.grid())
-        for part in (self.estimator, *self.estimator.get_params(deep=True).values()):
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":
+            takes_gaps = not isinstance(self.estimator, Model)
+            for row, column in np.argwhere(np.isinf(X) if takes_gaps else ~np.isfinite(X))[:1]:
+                what = "NaN" if np.isnan(X[row, column]) else "infinite"
+                raise ValueError(f"X is {what} in row {row}, column {column}. Features must be finite.")
+        grid, data = self.grid(), self._job(X, y, groups, sample_weight, final=True).data
+        for part in parts(self.estimator):
+            if isinstance(part, Search):
+                part.scaling(), part.criterion(), part.grid()
             if isinstance(part, Model):
-                part.check_size(len(y) if part.semi_supervised else int(np.isfinite(y).sum()))
+                part.check_size(len(data.y) if part.semi_supervised else int(np.isfinite(data.y).sum()))
+        if not any(hasattr(value, "fit") for axis in grid.axes for value in axis.values):
+            fit_arguments(self._unscaled_at({}), data.X, data.y, data.groups, data.weight)
 
     def workload(
         self, n_labelled: int, n_unlabelled: int, n_features: int, n_cells: int | None = None
     ) -> Workload:
-        folds = self.cv if isinstance(self.cv, int) else 10
-        splits = min(folds, n_labelled) + 1
-        cells = n_cells if n_cells and self.axes() else size(self.grid())
+        splits = count_splits(self.cv, n_labelled) + 1
+        cells = n_cells if n_cells and self.stored_grid().axes else self.grid().size
         unlabelled = n_unlabelled if self.semi_supervised else 0
         shape, rows = (n_labelled, unlabelled, n_features), n_labelled + unlabelled
-        if is_fast(self.estimator):
-            each = Workload(1, self.estimator.seconds(*shape), self.estimator.memory(rows))
-            helper = self.estimator.helper() if hasattr(self.estimator, "helper") and unlabelled else None
-            inner, repeats = ([] if helper is None else _outermost(helper)), splits
+        prefix, last = last_step(self.estimator)
+        if is_fast(last):
+            each = Workload(1, last.seconds(*shape) + 4e-5 * bool(prefix), last.memory(rows))
+            helper = last.helper() if hasattr(last, "helper") and unlabelled else None
+            inner, repeats = searches_in(helper)[:1], splits
         else:
-            each = Workload(
-                1, 2e-3 + 1e-7 * rows * (n_features + min(rows, 2000) / 10), 200 * rows * n_features
-            )
-            inner, repeats = _outermost(self.estimator), splits * cells
+            seconds = 2e-3 + 1e-7 * rows * (n_features + min(rows, 2000) / 10)
+            each = Workload(1, seconds, 200 * rows * n_features)
+            inner, repeats = searches_in(self.estimator)[:1], splits * cells
         nested = [search.workload(*shape) for search in inner]
         return Workload(
             splits * cells + repeats * sum(load.fits for load in nested),
@@ -106,71 +154,152 @@ class Search(Regressor):
         )
 
     def evaluate(
-        self, X: Any, y: Any, X_test: Any, groups: Any = None, cells: Any = None, strict: bool = False
+        self,
+        X: Any,
+        y: Any,
+        X_test: Any,
+        groups: Any = None,
+        sample_weight: Any = None,
+        cells: Any = None,
+        strict: bool = False,
+        confirm: bool = True,
     ) -> Evaluation:
-        """Cross-validate some cells (ascending; by default all), and predict `X_test` with each.
+        """Cross-validate some stored cells (ascending; by default all), and predict `X_test` with each.
 
-        A fit that fails is recorded as such, or raised if `strict`.
+        A fit that fails is recorded as such, or raised if `strict`. With `confirm`, OSQP repeats the finalists.
         """
-        y, X_test = targets(y), np.asarray(X_test, dtype=float)
-        job = self._prepare(np.asarray(X, dtype=float), y, groups, final=True)
-        cells = np.arange(size(self.axes())) if cells is None else np.asarray(cells, dtype=np.intp)
-        return evaluate(self._scored(job, cells, strict), cells, job, X_test, y, strict)
+        job = self._job(X, y, groups, sample_weight, final=True)
+        cells = np.arange(self.stored_grid().size) if cells is None else np.asarray(cells, dtype=np.intp)
+        read = partial(self._inputs, reset=False)
+        return evaluate(self._scored(job, cells, strict), cells, job, as_table(X_test), read, strict, confirm)
+
+    def _candidates(self) -> Grid:
+        given = default_grid(self.estimator) if self.param_grid is None else self.param_grid
+        return product_of(self.estimator, given)
 
     def _scored(self, job: Job, cells: Integers, strict: bool) -> Iterator[Scored]:
-        return score(self.estimator, self.grid(), cells, job, strict)
+        return score(self.estimator, self.grid(), cells, job, strict, self._cores())
+
+    def _cores(self) -> int:
+        if self.n_jobs is None:
+            return 1
+        if not isinstance(self.n_jobs, Integral) or not self.n_jobs:
+            raise ValueError(f"n_jobs must be a number of cores, or -1 for all of them, not {self.n_jobs!r}.")
+        return int(self.n_jobs) if self.n_jobs > 0 else max(1, limits.cpus() + 1 + int(self.n_jobs))
+
+    def _unscaled_at(self, values: dict[str, Any]) -> Any:
+        model = clone(self.estimator)
+        if values:
+            model.set_params(**{name: clone(value, safe=False) for name, value in values.items()})
+        return following(model, self.random_state, self.scoring)
 
     def _inputs(self, X: Any, reset: bool) -> Any:
         """Another library's regressor gets X as it came, since it may want column names, text or gaps."""
-        if is_fast(self.estimator) or self.scaling() is True:
+        if is_fast(self.estimator):
             return self._features(X, reset)
-        X = X if hasattr(X, "shape") else check_array(X, dtype=None, ensure_all_finite=False)
-        if reset and len(X.shape) == 2:
-            self.n_features_in_ = X.shape[1]
+        X = as_table(X)
+        if len(X.shape) == 2 and reset:
+            validate_data(self, X, skip_check_array=True)
         return X
 
-    def _prepare(self, X: Any, y: Floats, groups: Any, final: bool) -> Job:
-        X, y, groups = visible(self, X, y, groups)
+    def _job(self, X: Any, y: Any, groups: Any, sample_weight: Any, final: bool) -> Job:
+        X, y = self._inputs(X, reset=True), targets(y)
+        if groups is not None or X.shape[0] != len(y):
+            check_consistent_length(X, y, groups)
+        if (pairwise := is_pairwise(self.estimator)) and X.shape != (len(y), len(y)):
+            raise ValueError(f"A precomputed kernel must be square, with a row for each of y, not {X.shape}.")
+        weight = weights(sample_weight, y)
+        # A label of no weight is as good as a row that was never given.
+        seen = (weight > 0) | np.isnan(y) if np.isnan(y).any() and self.semi_supervised else weight > 0
+        folds = divide(X, np.where(weight > 0, y, np.nan), groups, self.cv, self.random_state, seen)
         if is_fast(self.estimator):
-            self.estimator.check_size(len(y))
-        fold = assign_folds(y, groups, self.cv, self.random_state)
-        features = Scaling.of(X) if self.scaling() is True else None
-        X = X.copy() if features is None else features.apply(X)
-        splits, target = split(X, y, groups, fold, bool(self.scaling()), final)
-        return Job(splits, y[splits.labelled], features, target)
+            self.estimator.check_size(int(seen.sum()))
+        if sample_weight is not None:
+            fit_arguments(self.estimator, X, np.zeros(len(y)), None, weight)
+        columns, scale = seen if pairwise else None, self.scaling()
+        X = take(X, seen, columns)
+        groups = None if groups is None else np.asarray(groups)[seen]
+        given = None if sample_weight is None else weight[seen]
+        features = Standardiser.of(X, given) if scale is True else Standardiser()
+        data = Data(features.transform(X), y[seen], groups, given, bool(scale))
+        read = Steps(columns, [features] if scale is True else [])
+        job = Job(data, seen, folds, final, pairwise, self.criterion(), read, self._unscaled_at)
+        job.criterion.check(job.truth)
+        return job
 
-    def _check_fixed(self, axes: tuple[Axis, ...]) -> None:
-        swept, values = {axis.name for axis in axes}, self.estimator.get_params(deep=True)
-        for name, parameter in declared(self.estimator).items():
-            if name not in swept and name in values:
-                parameter.check(name, values[name])
-
-    def _summarise(self, axes: tuple[Axis, ...], scored: list[Scored], job: Job, y: Floats) -> Floats:
-        """Set `cv_results_` and `folds_`, and return each cell's error. Raise if no cell has one."""
-        cv_mse, cv_se = np.empty((2, size(axes)))
-        for path in scored:
-            cv_mse[path.cells], cv_se[path.cells] = path.cv_mse, path.cv_se
-        if np.isnan(cv_mse).all():
-            raise FitError(
-                f"Every cell of the grid failed. The first: {next(iter(scored[0].errors.values()))}"
-            )
-        self.cv_results_: dict[str, np.ndarray] = {}
-        for axis, index in zip(axes, positions(axes, np.arange(size(axes))), strict=True):
-            numeric = all(isinstance(value, int | float) for value in axis.values)
+    def _summarise(self, grid: Grid, scored: Iterable[Scored], job: Job) -> Floats:
+        """Set the attributes that all searches have, and return each cell's error. Raise if no cell has one."""
+        cv, causes = losses_of(scored, grid.size)
+        errors = cv[job.criterion.key]
+        if np.isnan(errors).all():
+            raise FitError(f"Every cell of the grid failed. The first: {causes[min(causes)]}")
+        results: dict[str, Any] = {}
+        params: list[dict[str, Any]] = [{} for _ in range(grid.size)]
+        for axis, index in zip(grid.axes, grid.positions(np.arange(grid.size)), strict=True):
+            numeric = set(map(type, axis.values)) in ({int}, {float})
             values = np.array(axis.values) if numeric else np.fromiter(axis.values, dtype=object)
-            self.cv_results_[axis.name] = values[index]
-        self.cv_results_.update(cv_mse=cv_mse, cv_se=cv_se)
-        self.folds_ = np.full(len(y), -1)
-        self.folds_[~np.isnan(y)] = job.splits.fold
-        return cv_mse
+            column = values[index] if index.min() >= 0 else np.ma.array(values[index], mask=index < 0)
+            results[axis.name] = results[f"param_{axis.name}"] = column
+            for cell, position in zip(params, index.tolist(), strict=True):
+                if position >= 0:
+                    cell[axis.name] = axis.values[position]
+        results |= {"cv_se" if name == "mse_se" else f"cv_{name}": values for name, values in cv.items()}
+        ranks = np.where(np.isnan(errors), np.inf, errors)
+        self.cv_results_ = results | {
+            "params": params,
+            "mean_test_score": job.criterion.scores(errors, job.truth),
+            "rank_test_score": np.searchsorted(np.sort(ranks), ranks) + 1,
+        }
+        self.folds_, self.n_splits_ = job.by_row(job.held[1], -1), len(job.folds)
+        self.best_index_ = best(errors)
+        self.best_params_ = grid.values_at(self.best_index_)
+        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        return errors
+
+
+def losses_of(scored: Iterable[Scored], size: int) -> tuple[dict[str, Floats], dict[int, str]]:
+    """Each loss over a whole grid, and why the cells that failed did."""
+    cv: dict[str, Floats] = {}
+    causes = {}
+    for path in scored:
+        causes.update({int(path.cells[k]): text for k, text in path.errors.items()})
+        cv = cv or {name: np.empty(size) for name in path.cv}
+        for name, values in path.cv.items():
+            cv[name][path.cells] = values
+    return cv, causes
 
 
 def searches_in(estimator: Any) -> list[Search]:
     """Every search in an estimator, itself included."""
-    return [
-        part for part in (estimator, *estimator.get_params(deep=True).values()) if isinstance(part, Search)
-    ]
+    return [part for part in parts(estimator) if isinstance(part, Search)]
 
 
-def _outermost(estimator: Any) -> list[Search]:
-    return searches_in(estimator)[:1]
+def following(model: Any, seed: Any, scoring: Any) -> Any:
+    """Hand a search's seed and loss to whatever in this new model has none of its own."""
+    for part in parts(model):
+        if (
+            isinstance(seed, Integral)
+            and getattr(part, "random_state", 0) is None
+            and getattr(part, "shuffle", True)
+        ):
+            part.random_state = seed
+        if isinstance(part, Search) and not (
+            isinstance(part.cv, Integral) or hasattr(part.cv, "get_n_splits")
+        ):
+            raise ValueError(
+                f"The inner {type(part).__name__} sees other rows in each fold, so its cv must be a number or a "
+                "splitter, and not a list of splits."
+            )
+    if Criterion.of(scoring).key != "mse":
+        _follow_loss(model, scoring)
+    return model
+
+
+def _follow_loss(model: Any, scoring: Any) -> None:
+    # A search hands on its own loss when it is fitted, so what lies inside one is left to it.
+    inside = {id(part) for search in searches_in(model) for part in parts(search.estimator)}
+    for part in [part for part in parts(model) if id(part) not in inside]:
+        if isinstance(part, Search) and part.scoring is None:
+            part.scoring = scoring
+        elif hasattr(part, "with_scoring"):
+            vars(part).update(vars(part.with_scoring(scoring)))

@@ -1,95 +1,104 @@
-"""The grid search that picks one cell."""
+"""The searches that pick one cell."""
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ssrmodels.core.arrays import Floats
-from ssrmodels.core.grid import size, values_at
-from ssrmodels.core.labels import fit_on, targets, visible
-from ssrmodels.core.model import Regressor
-from ssrmodels.core.scaling import Scaling
-from ssrmodels.core.splits import Fits
+from ssrmodels.core.folds import as_seed
+from ssrmodels.core.grid import Grid
+from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with, targets
+from ssrmodels.core.rows import take
 from ssrmodels.search.base import Search
-from ssrmodels.search.scoring import contenders, score, with_values
-
-
-def _has_bounds(wrapper: Any) -> bool:
-    return hasattr(wrapper.estimator, "predict_bounds")
+from ssrmodels.search.candidates import drawn_from
+from ssrmodels.search.scaled import has_bounds
+from ssrmodels.search.scoring import score
 
 
 class GridCV(Search):
-    """Pick the cell with the least pooled cross-validation error, and fit it on all rows.
+    """Pick the cell with the least pooled cross-validation loss, and fit it on all rows.
 
-    Ties, within a relative 1e-6, go to the most regularised cell. With no `param_grid` the model's default
-    grid is used, on standardised data. `scale` is True (features and targets), "target", or False.
+    Ties, within a relative 1e-6, go to the most regularised cell.
 
-    After `fit`: `best_params_`, `best_estimator_`, `cv_results_` (a column for each parameter, `cv_mse` and
-    `cv_se`; NaN where a fit failed), `best_index_`, and `folds_` (each row's fold; -1 if unlabelled).
+    Parameters:
+        estimator: one of this package's models, or any scikit-learn regressor or pipeline.
+        param_grid: a dict from parameter names to lists of values, or a list of such dicts. By default the
+            model's own grid.
+        cv: a number of folds, a scikit-learn splitter, or a list of (training rows, test rows).
+        scale: True standardises features and targets, and "target" the targets alone. By default a search
+            scales only if it has no `param_grid`.
+        random_state: the seed of the folds, and of whatever in the estimator has none.
+        scoring: "mse" (the default), "mae", "rmse", "r2", "r", a scikit-learn scorer or its name, or a loss
+            f(y, prediction) that gives one number or one for each row.
+        n_jobs: how many cores to use; -1 for all.
+
+    After `fit`:
+        best_params_, best_estimator_, best_index_: the chosen cell's values, its fit and its row in `cv_results_`.
+        best_score_: its score, where higher is better: for a loss, the negated loss.
+        cv_results_: a column for each parameter, `cv_mse`, `cv_se`, `cv_mae`, `cv_mae_se`, and `cv_loss` for any
+            other loss; NaN where a fit failed. Also `params`, `param_*`, `mean_test_score` and `rank_test_score`.
+        folds_: the first fold that holds out each row, or -1. n_splits_: the number of folds.
     """
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """NaN in y marks an unlabelled row. Rows of one group stay on one side of every fold."""
-        axes = self.grid()
-        self._check_fixed(axes)
-        X, y = self._inputs(X, reset=True), targets(y)
-        job, cells = self._prepare(X, y, groups, final=False), np.arange(size(axes))
-        nothing = Fits(np.empty(0), None)
-        scored = [
-            replace(path, fits=nothing, held_out=nothing.held_out)
-            for path in score(self.estimator, axes, cells, job, strict=False)
-        ]
-        self.best_index_ = int(contenders(cells, self._summarise(axes, scored, job, y))[0])
-        self.best_params_ = values_at(axes, self.best_index_)
-        self.best_estimator_ = fit_on(self.model_at(self.best_params_), X, y, groups)
+        grid, job = self.grid(), self._job(X, y, groups, sample_weight, final=False)
+        scored = score(self.estimator, grid, np.arange(grid.size), job, False, self._cores())
+        self._summarise(grid, scored, job)
+        model, y = self.model_at(self.best_params_), targets(y)
+        # A supervised fit knows only the labelled rows' columns of a kernel.
+        self._columns = ~np.isnan(y) if job.pairwise and not is_semi_supervised(model) else None
+        self.best_estimator_ = fit_on(model, self._inputs(X, reset=False), y, groups, sample_weight)
         return self
 
-    def model_at(self, values: dict[str, Any]) -> Any:
-        """A new estimator with these parameters, which scales as the search does."""
-        model = with_values(self.estimator, values)
-        return Scaled(model, self.scaling()) if self.scaling() else model
-
     def predict(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        return self.best_estimator_.predict(self._inputs(X, reset=False))
+        X = self._rows_to_predict(X)
+        return predict_with(self.best_estimator_, X)
 
-    @available_if(_has_bounds)
+    @available_if(has_bounds)
     def predict_bounds(self, X: Any) -> tuple[Floats, Floats]:
-        check_is_fitted(self)
-        return self.best_estimator_.predict_bounds(self._inputs(X, reset=False))
+        X = self._rows_to_predict(X)
+        return self.best_estimator_.predict_bounds(X)
+
+    def _rows_to_predict(self, X: Any) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        X = self._inputs(X, reset=False)
+        return X if self._columns is None else take(X, slice(None), self._columns)
 
 
-class Scaled(Regressor):
-    """An estimator on standardised targets, and with `scale=True` features, that answers in the user's units.
+class RandomCV(GridCV):
+    """`GridCV` over seeded random draws. A larger `n_iter` keeps the earlier draws, and adds to them.
 
-    After `fit`, `estimator_` is the fitted estimator, whose own attributes are in standardised units.
+    Parameters:
+        estimator: one of this package's models, or any scikit-learn regressor or pipeline.
+        distributions: a dict from parameter names to lists, SciPy's distributions or Ray Tune's; or a list of
+            such dicts, of which each draw takes one.
+        n_iter: how many different cells to draw.
+        cv: a number of folds, a scikit-learn splitter, or a list of (training rows, test rows).
+        scale: True standardises features and targets, and "target" the targets alone.
+        random_state: the seed of the draws, the folds, and whatever in the estimator has none.
+        scoring: the loss to select on, as for `GridCV`.
+        n_jobs: how many cores to use; -1 for all.
+
+    After `fit`: the attributes of `GridCV`.
     """
 
-    def __init__(self, estimator: Any, scale: bool | str = True) -> None:
-        self.estimator, self.scale = estimator, scale
+    def __init__(
+        self,
+        estimator: Any,
+        distributions: Any,
+        n_iter: int = 60,
+        cv: Any = 10,
+        scale: bool | str | None = None,
+        random_state: Any = 0,
+        *,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator, self.distributions, self.n_iter, self.cv = estimator, distributions, n_iter, cv
+        self.scale, self.random_state, self.scoring, self.n_jobs = scale, random_state, scoring, n_jobs
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        y = targets(y)
-        seen, labels, _ = visible(self, self._features(X, reset=True) if self.scale is True else X, y, groups)
-        self._x = Scaling.of(seen) if self.scale is True else None
-        self._y = Scaling.of(labels[~np.isnan(labels), None])
-        self.estimator_ = clone(self.estimator)
-        fit_on(self.estimator_, self._inputs(X), self._y.apply(y), groups)
-        return self
-
-    def predict(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        return self._y.undo(np.ravel(self.estimator_.predict(self._inputs(X))))
-
-    @available_if(_has_bounds)
-    def predict_bounds(self, X: Any) -> tuple[Floats, Floats]:
-        check_is_fitted(self)
-        lower, upper = self.estimator_.predict_bounds(self._inputs(X))
-        return self._y.undo(lower), self._y.undo(upper)
-
-    def _inputs(self, X: Any) -> Any:
-        return X if self._x is None else self._x.apply(self._features(X, reset=False))
+    def _candidates(self) -> Grid:
+        return drawn_from(self.estimator, self.distributions, self.n_iter, as_seed(self.random_state))

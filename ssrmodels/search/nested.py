@@ -1,57 +1,109 @@
-"""Tune one `GridCV` on every split's labels at once.
+"""Pseudo-labels: a pilot, tuned and fitted afresh in every split, predicts the unlabelled rows.
 
 A pilot's fits take a microsecond each, so a search for each split would spend its time in Python. The inner folds of
-all the splits are just more splits of the same rows, and one pass over the grid serves them all.
+all the splits are just more splits of the same rows, and where it can, one pass over the grid serves them all.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from ssrmodels.core.folds import assign_folds, split
-from ssrmodels.core.grid import size, values_at
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.folds import assign_folds
+from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with
+from ssrmodels.core.model import is_fast
+from ssrmodels.core.rows import is_pairwise, take
 from ssrmodels.core.scaling import Scaling
+from ssrmodels.core.selection import best
 from ssrmodels.core.splits import Splits
-from ssrmodels.models.svr import SupportVectorModel
+from ssrmodels.search.fitting import with_few_folds
 from ssrmodels.search.grid_cv import GridCV
-from ssrmodels.search.scoring import Job, contenders, is_fast, score
+from ssrmodels.search.job import Data
+
+
+def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
+    """Each split's targets, with its own pilot's predictions on the unlabelled rows."""
+    filled, unlabelled = splits.y.copy(), splits.unlabelled
+    if not unlabelled.any():
+        return filled
+    groups = np.arange(len(splits.X)) if splits.groups is None else splits.groups
+    units = [len(set(groups[weight > 0].tolist())) for weight in splits.weight]
+    tuned = _tuned_at_once(pilot, splits, units) if len(splits) > 1 and shares_a_kernel(pilot) else None
+    weighted = ((splits.weight != 0) & (splits.weight != 1)).any()
+    semi_supervised, pairwise = is_semi_supervised(pilot), is_pairwise(pilot)
+    for number, (y, weight) in enumerate(zip(filled, splits.weight, strict=True)):
+        rows = (weight > 0) | unlabelled if semi_supervised else weight > 0
+        columns = rows if pairwise else None
+        fitted = fit_on(
+            tuned[number] if tuned else with_few_folds(clone(pilot), units[number]),
+            take(splits.X, rows, columns),
+            np.where(weight > 0, y, np.nan)[rows],
+            None if splits.groups is None else splits.groups[rows],
+            weight[rows] if weighted else None,
+        )
+        y[unlabelled] = predict_with(fitted, take(splits.X, unlabelled, columns))
+    if not np.isfinite(filled).all():
+        raise ValueError(
+            f"The pilot, {type(pilot).__name__}, predicted NaN or infinity for an unlabelled row."
+        )
+    return filled
 
 
 def shares_a_kernel(search: Any) -> bool:
-    """Whether this is a `GridCV` whose kernel does not depend on which rows are labelled."""
+    """Whether this is a `GridCV`, on a built-in loss, whose kernel does not depend on which rows are labelled."""
     if type(search) is not GridCV or not isinstance(search.cv, int) or search.scaling() is True:
         return False
-    model, swept = search.estimator, {axis.name: axis.values for axis in search.grid()}
+    model, grid = search.estimator, search.grid()
+    if (
+        not is_fast(model)
+        or model.semi_supervised
+        or grid.listed is not None
+        or search.criterion().key == "loss"
+    ):
+        return False
+    swept = {axis.name: axis.values for axis in grid.axes}
+    widths = swept.get("sigma2", [getattr(model, "sigma2", None)])
     return (
-        isinstance(model, SupportVectorModel)
-        and is_fast(model)
-        and not model.semi_supervised
-        and None not in swept.get("sigma2", [model.sigma2])
+        getattr(model, "shares_kernel", False)
+        and swept.keys() <= model.parameters.keys()
+        and None not in widths
     )
 
 
-def best_models(search: GridCV, outer: Splits, folds: list[int]) -> list[Any] | None:
-    """The unfitted model that the search picks on each split, with so many folds. None if any fit fails."""
-    rows, axes = outer.labelled, search.grid()
-    X, parts, scalings, labels, held_by, first = outer.X[rows], [], [], [], [], 0
-    for y, cv in zip(np.where(outer.weight > 0, outer.y, np.nan)[:, rows], folds, strict=True):
-        fold = assign_folds(y, None if outer.groups is None else outer.groups[rows], cv, search.random_state)
-        part, scaling = split(X, y, None, fold, bool(search.scaling()), final=False)
+def _tuned_at_once(search: GridCV, outer: Splits, units: list[int]) -> list[Any] | None:
+    """The unfitted model that the search picks on each split. None if any fit fails."""
+    rows, grid = outer.labelled, search.grid()
+    X = take(outer.X, rows, rows if is_pairwise(search) else None)
+    groups = None if outer.groups is None else outer.groups[rows]
+    parts, scalings, labels, shares, held_by, first = [], [], [], [], [], 0
+    for y, weight, most in zip(outer.y[:, rows], outer.weight[:, rows], units, strict=True):
+        data = Data(X, np.where(weight > 0, y, np.nan), None, weight, bool(search.scaling()))
+        count = max(2, min(search.cv, most))
+        part, scaling = data.splits(X, assign_folds(data.y, groups, count, search.random_state), count, False)
         parts.append(part)
         scalings.append([scaling.centre, scaling.spread])
         labels.append(y[part.labelled])
-        held_by.append(fold + first)
-        first += len(part)
+        shares.append(weight[part.labelled])
+        held_by.append(part.fold + first)
+        first += count
     y, weight, labelled = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("y", "weight", "labelled")
     )
     inner = Splits(X, y, weight, labelled, np.concatenate(held_by), final=False)
-    job = Job(inner, np.concatenate(labels), None, Scaling(*np.concatenate(scalings, axis=1)))
+    target, truth, share = Scaling(*np.concatenate(scalings, axis=1)), *map(np.concatenate, (labels, shares))
+    loss = np.square if search.criterion().key == "mse" else np.abs
 
-    cells, starts = np.arange(size(axes)), np.cumsum([0, *map(len, labels[:-1])])
-    errors = np.empty((len(cells), len(outer)))
-    for path in score(search.estimator, axes, cells, job, strict=False):
-        if path.errors:
+    errors, starts = np.empty((grid.size, len(outer))), np.cumsum([0, *map(len, labels[:-1])])
+    for path in grid.paths(np.arange(grid.size)):
+        vars(model := copy.copy(search.estimator)).update(path.fixed)
+        try:
+            fits = model.fit_grid(inner, path.varied, len(path.cells))
+        except ValueError:
             return None
-        errors[path.cells] = np.add.reduceat(np.square(path.held_out - job.labels), starts, axis=1)
-    return [search.model_at(values_at(axes, contenders(cells, column)[0])) for column in errors.T]
+        if fits.errors:
+            return None
+        losses = loss(target.undo(fits.held_out, inner.fold) - truth) * share
+        errors[path.cells] = np.add.reduceat(losses, starts, axis=1)
+    return [search.model_at(grid.values_at(best(column))) for column in errors.T]

@@ -1,164 +1,187 @@
-"""Fit the cells of a grid on every fold, and pool their held-out errors."""
+"""Take the cells of a grid through every round, on one core or several, and pool their held-out errors."""
 
 import copy
+import math
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn import get_config, set_config
+from sklearn.utils.parallel import Parallel, delayed
 
+from ssrmodels.core import limits
 from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.folds import group_codes
-from ssrmodels.core.grid import Axis, Path, paths
-from ssrmodels.core.labels import fit_on, rows_of
+from ssrmodels.core.grid import Grid, Path
 from ssrmodels.core.model import FitError, is_fast
-from ssrmodels.core.scaling import Scaling
-from ssrmodels.core.splits import Fits, Splits
+from ssrmodels.search.candidates import last_step
+from ssrmodels.search.fitting import Fitted, fit_round
+from ssrmodels.search.job import Job, Round
 
-# Cross-validation errors within this share of the least are ties.
-TIE = 1e-6
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    """A search's data, ready to fit. `features` and `target` say how X and each split's y were scaled."""
-
-    splits: Splits
-    labels: Floats
-    features: Scaling | None
-    target: Scaling
-
-    def inputs(self, X: Any) -> Any:
-        return X if self.features is None else self.features.apply(X)
+# Rounds that are not shared run one after the other, so this many held-out predictions wait for the last.
+_MOST_WAITING = 1 << 24
+_TASKS_PER_CORE = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """The cells of one path, in the user's units. A failed cell has NaN, and its cause in `errors`."""
+    """Some cells of one path, in the user's units. A failed cell has NaN in `cv`, and its cause in `errors`.
+
+    `kkt` is the worst residual of each cell's fits, and `final` the fit on every label, if there is one.
+    """
 
     cells: Integers
-    fits: Fits
     held_out: Floats
-    cv_mse: Floats
-    cv_se: Floats
+    cv: dict[str, Floats]
     errors: dict[int, str]
+    kkt: Floats
+    final: Fitted | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class _Batch:
+    """Last steps and their paths, which all follow the same earlier `steps` through the same `rounds`."""
+
+    steps: list[Any]
+    rounds: list[Round]
+    paths: list[tuple[Any, Path]]
 
 
 def score(
-    estimator: Any, axes: tuple[Axis, ...], cells: Integers, job: Job, strict: bool
+    estimator: Any, grid: Grid, cells: Integers, job: Job, strict: bool, cores: int = 1
 ) -> Iterator[Scored]:
     """Score the cells, path by path. A failure is raised if `strict`, and otherwise spoils only its own cell."""
-    variants: dict[tuple[int, ...], Any] = {}
-    for path in paths(axes, cells):
-        # Cells with the same nested values get the same inner estimators, and so share a pilot's work.
-        nested = {name: value for name, value in path.fixed.items() if "__" in name}
-        key = tuple(map(id, nested.values()))
-        if not is_fast(estimator):
-            model = with_values(estimator, path.fixed)
-        else:
-            if key not in variants:
-                variants[key] = with_values(estimator, nested) if nested else estimator
-            model = copy.copy(variants[key])
-            vars(model).update({name: value for name, value in path.fixed.items() if name not in nested})
-        yield from _score_path(model, path, job, strict)
+    batches = list(_batches(estimator, grid, cells, job))
+    if cores > 1:
+        batches = [piece for batch in batches for piece in _pieces(batch, cores, len(batches))]
+    done = _in_turn(batches, job, strict) if cores == 1 else _at_once(batches, job, strict, cores)
+    for batch in batches:
+        for (_, path), *fitted in zip(batch.paths, *islice(done, len(batch.rounds)), strict=True):
+            yield from _pooled(path, batch.rounds, fitted, job, strict)
 
 
-def with_values(estimator: Any, values: dict[str, Any]) -> Any:
-    return clone(estimator).set_params(**{name: clone(value, safe=False) for name, value in values.items()})
+def judged(held_out: Floats, errors: dict[int, str], job: Job) -> dict[str, Floats]:
+    """The losses of held-out predictions. Whatever has none is added to `errors`, and has NaN for them all."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        cv, failures = job.criterion.errors(held_out, job.truth)
+    for k in np.flatnonzero(~np.isfinite(cv["mse"])).tolist():
+        failures[k] = "a held-out prediction is NaN or infinite"
+    errors.update(failures | errors)
+    for column in cv.values() if errors else ():
+        column[list(errors)] = np.nan
+    return cv
 
 
-def pooled(held_out: Floats, job: Job) -> tuple[Floats, Floats]:
-    """The mean squared error of each row of `held_out`, and its standard error. A group counts as one draw."""
-    squared = np.square(held_out - job.labels)
-    count = squared.shape[1]
-    mean = squared.sum(axis=1) / count
-    deviations = squared - mean[:, None]
-    if (groups := job.splits.groups) is not None:
-        codes = job.splits.shared("group codes", lambda: group_codes(groups[job.splits.labelled]))
-        deviations = np.array([np.bincount(codes, row) for row in deviations])
-    draws = deviations.shape[1]
-    return mean, np.sqrt(np.einsum("ij,ij->i", deviations, deviations) * (draws / (draws - 1))) / count
-
-
-def contenders(cells: Integers, cv_mse: Floats) -> Integers:
-    """Positions of the cells that selection could pick, however low the errors of cells not seen here.
-
-    They tie with the least error, and beat every more regularised cell that does. The first is the pick.
-    """
-    valid = np.flatnonzero(np.isfinite(cv_mse))
-    if not len(valid):
-        return valid
-    tied = valid[cv_mse[valid] <= cv_mse[valid].min() * (1 + TIE)]
-    tied = tied[np.argsort(cells[tied])]
-    return tied[np.append(True, cv_mse[tied[1:]] < np.minimum.accumulate(cv_mse[tied])[:-1])]
-
-
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
-
-
-def _score_path(model: Any, path: Path, job: Job, strict: bool) -> Iterator[Scored]:
-    count = len(path.cells)
-    try:
-        if is_fast(model):
-            fits = model.fit_grid(job.splits, path.varied, count)
-        else:
-            fits = _fit_split_by_split(model, job.splits)
-    except Exception as error:
-        if strict:
-            raise
-        if count > 1:
-            for k in range(count):
-                alone = {name: column[k : k + 1] for name, column in path.varied.items()}
-                yield from _score_path(model, Path(path.cells[k : k + 1], path.fixed, alone), job, strict)
-            return
-        fits = Fits(np.full((1, len(job.labels)), np.nan), None, errors={0: describe(error)})
-    held_out = job.target.undo(fits.held_out, job.splits.fold)
-    cv_mse, cv_se = pooled(held_out, job)
-    errors = dict(fits.errors)
-    if errors or not np.isfinite(cv_mse).all():
-        for k in np.flatnonzero(~np.isfinite(cv_mse)).tolist():
-            errors.setdefault(k, "a held-out prediction is NaN or infinite")
-        if strict:
-            raise FitError(next(iter(errors.values())))
-        cv_mse[list(errors)] = cv_se[list(errors)] = np.nan
-    yield Scored(path.cells, fits, held_out, cv_mse, cv_se, errors)
-
-
-@dataclass(frozen=True, eq=False)
-class _Predictions:
-    estimator: Any
-
-    def __call__(self, X: Any) -> Floats:
-        return np.asarray(self.estimator.predict(X), dtype=float).reshape(1, -1)
-
-
-@dataclass(frozen=True, eq=False)
-class _Bounds:
-    estimator: Any
-
-    def __call__(self, X: Any) -> Floats:
-        return np.stack(self.estimator.predict_bounds(X))[:, None]
-
-
-def _fit_split_by_split(estimator: Any, splits: Splits) -> Fits:
-    """The plain loop, for any regressor."""
-    held_out, unlabelled = np.empty((1, len(splits.labelled))), splits.unlabelled
-    for number, (y, weight) in enumerate(zip(splits.y, splits.weight, strict=True)):
-        rows, held = (weight > 0) | unlabelled, splits.fold == number
-        groups = None if splits.groups is None else splits.groups[rows]
-        fitted = fit_on(
-            clone(estimator), rows_of(splits.X, rows), np.where(weight > 0, y, np.nan)[rows], groups
+def _batches(estimator: Any, grid: Grid, cells: Integers, job: Job) -> Iterator[_Batch]:
+    prefix, last = last_step(estimator)
+    variants: dict[Any, Any] = {}
+    batches: dict[Any, _Batch] = {}
+    for path in grid.paths(cells):
+        # Cells that differ only in what a model declares share one estimator, and so the work of its pilot.
+        swapped = path.fixed.get(prefix.removesuffix("__"), last)
+        names = {prefix + name: name for name in swapped.parameters} if is_fast(swapped) else {}
+        own = {names[n]: v for n, v in path.fixed.items() if n in names and not hasattr(v, "get_params")}
+        rest = {name: value for name, value in path.fixed.items() if names.get(name) not in own}
+        if (key := _key(rest)) not in variants:
+            variants[key] = job.model_at(rest)
+        whole = variants[key]
+        own_prefix, model = last_step(whole)
+        steps = (
+            [step for _, step in whole.steps[:-1] if step not in (None, "passthrough")] if own_prefix else []
         )
-        if held.any():
-            held_out[:, held] = _Predictions(fitted)(rows_of(splits.X, splits.labelled[held]))
-    if not splits.final:
-        return Fits(held_out, None)
-    support = getattr(fitted, "support_", None)
-    return Fits(
-        held_out,
-        _Predictions(fitted),
-        _Bounds(fitted) if hasattr(fitted, "predict_bounds") else None,
-        n_support=None if support is None else np.array([len(support)]),
-    )
+        if own:
+            vars(model := copy.copy(model)).update(own)
+        varied = {name.removeprefix(prefix): column for name, column in path.varied.items()}
+        shares = not prefix and is_fast(model)
+        earlier = {
+            name: value for name, value in rest.items() if prefix and not f"{name}__".startswith(prefix)
+        }
+        batch = batches.setdefault(
+            (shares, _key(earlier)), _Batch(steps, job.together if shares else job.apart, [])
+        )
+        batch.paths.append((model, Path(path.cells, path.fixed, varied)))
+    for batch in batches.values():
+        waiting = sum(len(path.cells) for _, path in batch.paths) * len(job.held[0]) * (len(batch.rounds) > 1)
+        yield from _dealt(batch, math.ceil(waiting / _MOST_WAITING))
+
+
+def _key(values: dict[str, Any]) -> tuple[Any, ...]:
+    return tuple((name, id(value)) for name, value in values.items())
+
+
+def _dealt(batch: _Batch, count: int) -> list[_Batch]:
+    """A batch in about `count` pieces. A path is cut only if there are too few."""
+    if count <= 1:
+        return [batch]
+    each = max(1, count // len(batch.paths))
+    paths = [
+        (model, path.part(part)) for model, path in batch.paths for part in _slices(len(path.cells), each)
+    ]
+    return [_Batch(batch.steps, batch.rounds, paths[part]) for part in _slices(len(paths), count)]
+
+
+def _slices(length: int, count: int) -> list[slice]:
+    edges = np.linspace(0, length, min(count, length) + 1).round().astype(int)
+    return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+
+
+def _pieces(batch: _Batch, cores: int, batches: int) -> list[_Batch]:
+    """Enough tasks to keep the cores busy, the least regularised and slowest first."""
+    # Each piece fits the earlier steps again.
+    wanted = math.ceil(cores * (1 if batch.steps else _TASKS_PER_CORE) / (batches * len(batch.rounds)))
+    if batch.rounds[0].shared:
+        wanted = max(wanted, len(batch.paths))
+    return _dealt(batch, wanted)[::-1]
+
+
+def _in_turn(batches: list[_Batch], job: Job, strict: bool) -> Iterator[Any]:
+    for batch in batches:
+        for round in batch.rounds:
+            fitted = fit_round(job, round, batch.steps, batch.paths, strict)
+            # A split's copy of the rows is dropped before the next is made. Fitted models wait to be asked for.
+            yield fitted if round.shared or round.final else list(fitted)
+
+
+def _at_once(batches: list[_Batch], job: Job, strict: bool, cores: int) -> Iterator[Any]:
+    """Our solver lets go of Python's lock, so threads will do for it. Other libraries get processes."""
+    tasks = [(round, batch.steps, batch.paths) for batch in batches for round in batch.rounds]
+    if not all(is_fast(model) for batch in batches for model, _ in batch.paths):
+        return iter(Parallel(cores)(delayed(_task)(job.lean(), strict, *task) for task in tasks))
+    threads = ThreadPoolExecutor(cores, initializer=partial(set_config, **get_config()))
+    try:
+        with limits.blas_threads(len(job.data.y), math.inf):
+            return iter(list(threads.map(lambda task: _task(job, strict, *task), tasks)))
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
+def _task(job: Job, strict: bool, round: Round, steps: list[Any], paths: Any) -> list[list[Fitted]]:
+    return list(fit_round(job, round, steps, paths, strict))
+
+
+def _pooled(
+    path: Path, rounds: list[Round], found: list[list[Fitted]], job: Job, strict: bool
+) -> Iterator[Scored]:
+    count, errors = len(path.cells), {}
+    held_out, kkt = np.empty((count, len(job.held[0]))), np.full(count, np.nan)
+    for round, pieces in zip(rounds, found, strict=True):
+        for fitted in pieces:
+            held_out[fitted.part, round.places] = fitted.held_out
+            errors.update({fitted.part.start + k: text for k, text in fitted.fits.errors.items()})
+            if fitted.fits.kkt is not None:
+                kkt[fitted.part] = np.fmax(kkt[fitted.part], fitted.fits.kkt)
+    cv = judged(held_out, errors, job)
+    if errors and strict:
+        raise FitError(next(iter(errors.values())))
+    if not job.final:
+        yield Scored(path.cells, held_out, cv, errors, kkt)
+        return
+    for final in found[-1]:
+        own, first = final.part, final.part.start
+        failed = {k - first: text for k, text in errors.items() if first <= k < own.stop}
+        yield Scored(
+            path.cells[own], held_out[own], {n: v[own] for n, v in cv.items()}, failed, kkt[own], final
+        )

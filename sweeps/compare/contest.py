@@ -8,7 +8,6 @@ import numpy as np
 from sklearn.base import clone
 
 from ssrmodels.search import GridCV, Search, as_search
-from ssrmodels.search.scoring import with_values
 from sweeps.compare.models import TWINS, catalogue, named
 from sweeps.compare.predictor import Predictor, Settings
 from sweeps.compare.problem import Problem
@@ -99,7 +98,7 @@ def make_predictor(problem: Problem, sweep: Sweep, results: Results, held: HeldO
 
 def _with(search: Search, values: dict[str, Any]) -> Any:
     """The estimator of a search's cell. An average has one cell, which is the whole search."""
-    return search if search.grid() and not values else with_values(search.estimator, values)
+    return search if search.grid().axes and not values else clone(search.estimator).set_params(**values)
 
 
 def _folds(problem: Problem, sweep: Sweep) -> np.ndarray:

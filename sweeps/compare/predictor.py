@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import gen_batches
 
-from ssrmodels.search.grid_cv import Scaled
+from ssrmodels.search.scaled import Scaled
 from sweeps.compare.features import Feature
 from sweeps.compare.intervals import cv_plus
 from sweeps.compare.novelty import Neighbourhood, other_reasons

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from ssrmodels.core.grid import Grid
 from sweeps.plan.definition import Definition
-from sweeps.plan.grid import Grid
 from sweeps.spec.samples import Arrays
 
 # A trial costs Tune some milliseconds, and a killed one loses its work.
@@ -161,7 +161,9 @@ def _across_grid(definition: Definition, part: Part, longest: float, cores: int)
 
 def _paths(grid: Grid, cells: np.ndarray | range) -> np.ndarray:
     """The grid's paths that hold any of `cells`, with -1 in place of the others."""
-    paths = grid.paths()
+    paths = np.argsort(number := grid.path_of(np.arange(grid.size)), kind="stable").reshape(
+        number.max() + 1, -1
+    )
     wanted = np.isin(paths, cells)
     return np.where(wanted, paths, -1)[wanted.any(axis=1)]
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ssrmodels.core.grid import Grid
 from ssrmodels.search import as_search
 from sweeps.errors import SweepError, blame
 from sweeps.fingerprints.objects import Fingerprint, array_hash, fingerprint
 from sweeps.ownership import files_read
-from sweeps.plan.grid import Grid
 from sweeps.plan.layout import Layout
 from sweeps.spec.metrics import Metric
 from sweeps.spec.samples import Arrays, Source, as_dataset
@@ -84,8 +84,7 @@ def make_source(sweep: Sweep, name: str) -> Source:
 def make_method(sweep: Sweep, name: str) -> Method:
     method = Method(name, sweep.methods[name], int(sweep.folds), sweep.solver, Grid(()))
     with blame(f"The method {name!r}"):
-        grid = Grid(method.search().axes())
-        grid.points(np.arange(1))  # Refuses a value that is listed twice.
+        grid = method.search().stored_grid()
     return replace(method, grid=grid)
 
 
@@ -142,7 +141,7 @@ def _method_fingerprint(method: Method) -> Fingerprint:
     parts = {"folds": method.folds, "scale": search.scaling(), "the swept parameters": swept}
     parts |= {"": search.estimator, "search": search}
     if not swept:
-        parts["grid"] = {axis.name: axis.values for axis in search.grid()}
+        parts["grid"] = {axis.name: axis.values for axis in search.grid().axes}
     described = [f"search.{name}" for name in ("estimator", "param_grid", "cv", "scale", "random_state")]
     return fingerprint(parts, skip={*described, *(name.replace("__", ".") for name in swept)})
 

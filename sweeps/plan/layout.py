@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ssrmodels.core.grid import Grid
 from sweeps.errors import SweepError
-from sweeps.plan.grid import Grid
 
 MOST_CELLS = 500_000_000
 MOST_CELLS_IN_A_GRID = 10_000_000

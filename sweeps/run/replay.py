@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from ssrmodels.core.identity import plain
 from sweeps.errors import SweepError
 from sweeps.plan.definition import Method, define, make_method, make_source
-from sweeps.plan.grid import plain
 from sweeps.resume.changes import changes
 from sweeps.run.trial import score
 from sweeps.spec.metrics import Metric

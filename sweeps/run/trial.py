@@ -117,7 +117,8 @@ def score(
     )
     errors = found.error.copy()
     ok = np.equal(errors, None)  # type: ignore[call-overload]
-    figures = {"cv_mse": found.cv_mse, "cv_se": found.cv_se}
+    errors[ok] = found.test_error[ok]
+    figures = {"cv_mse": found.cv["mse"], "cv_se": found.cv["mse_se"]}
     predictions = found.predictions if ok.all() else found.predictions[ok]
     for name, metric in metrics.items():
         figures[name] = np.full(len(cells), np.nan)

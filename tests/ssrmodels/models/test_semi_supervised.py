@@ -115,7 +115,7 @@ def test_the_shared_grid_equals_a_plain_loop(model, grid):
     def fresh(model, X, y, X_new):
         return predictions(model, X, (y - np.nanmean(y)) / np.nanstd(y), X_new) * np.nanstd(y) + np.nanmean(y)
 
-    for cell, values in enumerate(cells.drop(columns=["cv_mse", "cv_se"]).to_dict("records")):
+    for cell, values in enumerate(cells.params):
         one, errors = clone(model).set_params(**values), []
         for held in search.folds_ == np.arange(4)[:, None]:
             kept = ~held | isinstance(model, LapRLS | LapSVR)
@@ -238,7 +238,7 @@ def test_sskr_iterates_to_the_direct_solution_of_each_fold(sigma2, island, monke
     monkeypatch.setattr(harmonic, "_LEAST_ROWS", np.inf)
     monkeypatch.setattr(harmonic, "_LEAST_KEPT", np.inf)
     direct = search.evaluate(X, y, X_new, strict=True)
-    np.testing.assert_allclose(iterated.cv_mse, direct.cv_mse, rtol=1e-6)
+    np.testing.assert_allclose(iterated.cv["mse"], direct.cv["mse"], rtol=1e-6)
     np.testing.assert_allclose(iterated.predictions, direct.predictions, atol=1e-6)
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import QuantileRegressor, Ridge
-from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit
+from sklearn.model_selection import KFold, LeaveOneOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -65,7 +65,7 @@ def test_a_trial_predicts_what_the_search_does(name):
     X, y = wave(50, labels=23)
     search = GridCV(*SEARCHES[name], cv=4, scale=True).fit(X, y)
     found = search.evaluate(X, y, X, strict=True)
-    assert_allclose(found.cv_mse, search.cv_results_["cv_mse"], rtol=1e-7)
+    assert_allclose(found.cv["mse"], search.cv_results_["cv_mse"], rtol=1e-7)
     assert_allclose(found.predictions[search.best_index_], search.predict(X), atol=1e-6)
     assert found.solver[search.best_index_] == (None if name == "foreign" else "osqp")
 
@@ -149,12 +149,12 @@ def test_only_a_semi_supervised_pipeline_gets_the_unlabelled_rows():
         (GridCV(SVR(), {}), "grid for SVR is empty"),
         (GridCV(SVR(), {"C": []}), "grid for C is empty"),
         (GridCV(SVR(), {"C": 1.0}), "values for C must be a list"),
-        (GridCV(SVR(), {"gamma": [1]}), "SVR has no parameter 'gamma'"),
+        (GridCV(SVR(), {"gamma": [1]}), "sigma2 = 1 / gamma"),
         (GridCV(SVR(), {"C": [1, -1]}), "C must be a finite number above 0, not -1"),
         (GridCV(SVR(epsilon=-1), {"C": [1]}), "epsilon must be"),
         (GridCV(Ridge()), "Ridge has no default grid"),
         (GridCV(SVR(), cv=31), "Too few labels: 31 folds"),
-        (GridCV(SVR(), cv=ShuffleSplit(3)), "hold out each labelled row once"),
+        (GridCV(SVR(), cv=[([0, 1], [1, 2])]), "trains on a row that it holds out"),
         (GridCV(SVR(), scale="yes"), "scale must be"),
     ],
 )

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from ssrmodels import S3VR, SVR, GridCV, LapSVR, NuSVR
-from ssrmodels.models import pilot as pilots
+from ssrmodels.search import nested
 from ssrmodels.search.nested import shares_a_kernel
 from tests.ssrmodels.samples import wave
 
@@ -19,7 +19,7 @@ def test_tuning_all_folds_at_once_equals_a_search_in_each(model, scale, grouped,
     search = GridCV(S3VR(pilot=pilot), {"C1": [1, 16], "C2": [4]}, cv=4)
     assert shares_a_kernel(pilot)
     together = search.fit(X, 7 * y, groups).cv_results_["cv_mse"]
-    monkeypatch.setattr(pilots, "shares_a_kernel", lambda _: False)
+    monkeypatch.setattr(nested, "shares_a_kernel", lambda _: False)
     assert_allclose(together, search.fit(X, 7 * y, groups).cv_results_["cv_mse"], rtol=1e-7)
 
 

@@ -1,0 +1,62 @@
+"""The estimator that a search refits when it standardises."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ssrmodels.core.arrays import Floats, weights
+from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with, targets
+from ssrmodels.core.model import Regressor
+from ssrmodels.core.rows import Standardiser, as_table, is_pairwise, take
+from ssrmodels.core.scaling import Scaling
+
+
+def has_bounds(wrapper: Any) -> bool:
+    return hasattr(wrapper.estimator, "predict_bounds")
+
+
+class Scaled(Regressor):
+    """An estimator on standardised targets, and with `scale=True` features, that answers in the user's units.
+
+    After `fit`, `estimator_` is the fitted estimator, whose own attributes are in standardised units.
+    """
+
+    def __init__(self, estimator: Any, scale: bool | str = True) -> None:
+        self.estimator, self.scale = estimator, scale
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_pairwise(self.estimator)
+        return tags
+
+    def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        X, y = as_table(X), targets(y)
+        weight = weights(sample_weight, y)
+        trained, weighted = weight > 0, sample_weight is not None
+        self._x = Standardiser()
+        if self.scale is True:
+            seen = trained | np.isnan(y) if is_semi_supervised(self.estimator) else trained
+            self._x = Standardiser.of(take(X, seen), weight[seen] if weighted else None)
+        self._y = Scaling.of(y[trained, None], weight=weight[trained, None] if weighted else None)
+        X = self._inputs(X, reset=True)
+        self.estimator_ = fit_on(clone(self.estimator), X, self._y.apply(y), groups, sample_weight)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return self._y.undo(predict_with(self.estimator_, self._inputs(X)))
+
+    @available_if(has_bounds)
+    def predict_bounds(self, X: Any) -> tuple[Floats, Floats]:
+        check_is_fitted(self)
+        lower, upper = self.estimator_.predict_bounds(self._inputs(X))
+        return self._y.undo(lower), self._y.undo(upper)
+
+    def _inputs(self, X: Any, reset: bool = False) -> Any:
+        X = as_table(X)
+        if self.scale is True and len(X.shape) == 2:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        return self._x.transform(X)
