@@ -1,42 +1,79 @@
 """One data set for each combination of some factors."""
 
+import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from sweeps.errors import SweepError
-from sweeps.spec.data import DataSet
+from sweeps.spec.data import DataSet, Sample, Streams
+
+_PER_ROW = ("X", "y", "groups", "time", "sample_weight", "keep")
 
 
-def family(name: str, make: Callable[..., DataSet], /, *args: Any, **options: Any) -> dict[str, DataSet]:
+def family(
+    name: str, make: Callable[..., DataSet | Sample], /, *args: Any, **options: Any
+) -> dict[str, DataSet]:
     """Call `make(*args, **options)` for every combination of the options that are given as lists.
 
     `family("sinc", synthetic, "sinc", sd=[0.1, 0.2], labels=[10, 20], rows=200)` has four members, such as
     "sinc sd=0.1 labels=10". They share their random numbers, and `sd` and `labels` become result columns.
-    A tuple, a range or an array is a factor too. `X`, `y` and `groups` never are.
+    A tuple, a range or an array is a factor too. `X`, `y`, `groups`, `time`, `sample_weight` and `keep`
+    never are. `make` may also be a plain generator, `make(rng, *args, **options)`, that returns a `Sample`.
     """
     factors = {
         key: _levels(key, value)
         for key, value in options.items()
-        if isinstance(value, list | tuple | range | np.ndarray) and key not in ("X", "y", "groups")
+        if isinstance(value, list | tuple | range | np.ndarray) and key not in _PER_ROW
     }
     if not factors:
         raise SweepError(f"The family {name!r} has no factor. Give one as a list, such as labels=[10, 20].")
     members = {}
     for levels in product(*factors.values()):
         chosen = dict(zip(factors, levels, strict=True))
-        member = make(*args, **(options | chosen))
+        given = options | chosen
+        member = (
+            DataSet(Generated(make, args, given)) if _takes_rng(make, args, given) else make(*args, **given)
+        )
         if not isinstance(member, DataSet):
             raise SweepError(
                 f"The family {name!r} needs a function that returns a DataSet, such as synthetic or splits, "
-                f"but got a {type(member).__name__}."
+                f"or a generator whose first parameter is rng, but got a {type(member).__name__}."
             )
         title = " ".join([name, *(f"{key}={level}" for key, level in chosen.items())])
         members[title] = replace(member, family=name, factors={**member.factors, **chosen})
     return members
+
+
+@dataclass(frozen=True)
+class Generated:
+    """A plain generator with its arguments, as a data set's `draw`."""
+
+    generator: Callable[..., Any]
+    args: tuple[Any, ...]
+    options: dict[str, Any]
+
+    def __call__(self, streams: Streams, replication: int) -> Sample:
+        return self.generator(streams(replication), *self.args, **self.options)
+
+
+def _takes_rng(make: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """Whether the function's first parameter is called rng, or is left over by the arguments."""
+    signature = inspect.signature(make)
+    if signature.return_annotation is DataSet:
+        return False
+    try:
+        signature.bind(*args, **options)
+    except TypeError:
+        try:
+            signature.bind(None, *args, **options)
+        except TypeError as error:
+            raise SweepError(f"The family cannot call {getattr(make, '__name__', make)}: {error}.") from None
+        return True
+    return next(iter(signature.parameters)) == "rng" and "rng" not in options
 
 
 def _levels(factor: str, values: Iterable[Any]) -> list[float | int | str]:

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from sweeps.datasets.arguments import check_choice, check_count, check_level
-from sweeps.errors import SweepError
+from sweeps.datasets.rows import check_count, check_level
+from sweeps.errors import SweepError, choose
 from sweeps.spec.data import DataSet, Sample, Streams
 
 Function = Callable[[np.random.Generator, int], tuple[np.ndarray, np.ndarray]]
+Spread = Callable[[np.ndarray], np.ndarray]
 
 
 def synthetic(
@@ -21,6 +22,9 @@ def synthetic(
     noise: str = "gaussian",
     sd: float = 0.1,
     test: int | None = None,
+    spread: str | Spread = "constant",
+    outliers: float = 0,
+    outlier_size: float | None = None,
 ) -> DataSet:
     """A simulation whose methods are scored against the true function.
 
@@ -31,20 +35,31 @@ def synthetic(
     rows, labels : the number of training rows, and how many keep their label (by default all).
     noise, sd : the noise's shape ("gaussian", "uniform", "laplace", "student") and standard deviation.
     test : the number of fresh test rows. By default the training inputs are scored.
+    spread : how the noise varies along the first input: "constant", "rising", or largest in the "middle".
+        Your own `spread(X)` returns each row's multiple of `sd`.
+    outliers : the share of the labels that are moved up or down, by one to two times `outlier_size`.
+    outlier_size : in the target's units; by default twice the standard deviation of the true values.
     """
     if not callable(function):
-        check_choice("function", function, FUNCTIONS)
-        function = FUNCTIONS[function]
+        function = FUNCTIONS[choose(function, FUNCTIONS, "function")]
+    if not callable(spread):
+        spread = SPREADS[choose(spread, SPREADS, "spread")]
     labels = rows if labels is None else labels
     check_count("rows", rows)
     check_count("labels", labels)
-    check_choice("noise", noise, NOISES)
-    check_level("sd", sd)
+    noise = choose(noise, NOISES, "noise")
+    for name, level in {"sd": sd, "outliers": outliers, "outlier_size": outlier_size or 0}.items():
+        check_level(name, level)
+    if outliers > 1:
+        raise SweepError(f"outliers is a share of the labels, from 0 to 1, not {outliers!r}.")
     if test is not None:
         check_count("test", test)
     if labels > rows:
         raise SweepError(f"labels={labels} is more than rows={rows}. Ask for more rows or fewer labels.")
-    return DataSet(Simulation(function, rows, labels, noise, sd, test), design="simulation")
+    return DataSet(
+        Simulation(function, rows, labels, noise, sd, test, spread, outliers, outlier_size),
+        design="simulation",
+    )
 
 
 @dataclass(frozen=True)
@@ -55,12 +70,23 @@ class Simulation:
     noise: str
     sd: float
     test: int | None
+    spread: Spread
+    outliers: float
+    outlier_size: float | None
 
     def __call__(self, streams: Streams, replication: int) -> Sample:
         # With a generator for each purpose, a family's members share all that their factors leave alone.
-        inputs, errors, fresh = streams(replication).spawn(3)
+        inputs, errors, fresh, faults = streams(replication).spawn(4)
         X, truth = self._points(inputs, self.rows)
-        y = truth + self.sd * NOISES[self.noise](errors.uniform(size=self.rows))
+        factors = np.ravel(self.spread(X.copy()))
+        if len(factors) != self.rows or not (np.isfinite(factors) & (factors >= 0)).all():
+            raise SweepError(f"spread(X) must return a number of at least 0 for each of {self.rows} rows.")
+        y = truth + self.sd * factors * NOISES[self.noise](errors.uniform(size=self.rows))
+        # A larger share of outliers takes in those of a smaller one.
+        priority, direction, size = faults.uniform(size=(self.rows, 3)).T
+        moved = np.argsort(priority[: self.labels])[: int(self.outliers * self.labels + 0.5)]
+        least = 2 * truth.std() if self.outlier_size is None else self.outlier_size
+        y[moved] += (least * (1 + size) * np.sign(direction - 0.5))[moved]
         y[self.labels :] = np.nan
         return Sample(X, y, *((X, truth) if self.test is None else self._points(fresh, self.test)))
 
@@ -120,6 +146,22 @@ def sheet(rng: np.random.Generator, n: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 FUNCTIONS: dict[str, Function] = {f.__name__: f for f in (sine, decay, sinc, power, friedman, spiral, sheet)}
+
+
+def constant(X: np.ndarray) -> np.ndarray:
+    return np.ones(len(X))
+
+
+def rising(X: np.ndarray) -> np.ndarray:
+    """From 0 at the least first input to √3 at the greatest, so that uniform inputs keep their mean variance."""
+    return 3**0.5 * (X[:, 0] - X[:, 0].min()) / (np.ptp(X[:, 0]) or 1)
+
+
+def middle(X: np.ndarray) -> np.ndarray:
+    return np.maximum(3**0.5 - np.abs(2 * rising(X) - 3**0.5), 0)
+
+
+SPREADS: dict[str, Spread] = {f.__name__: f for f in (constant, rising, middle)}
 
 # Quantile functions at unit variance: every shape is made from the same uniform numbers.
 NOISES: dict[str, Callable[[np.ndarray], np.ndarray]] = {

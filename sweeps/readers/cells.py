@@ -133,3 +133,8 @@ def rough_values(cells: Iterable[str]) -> np.ndarray:
     array = pa.array(cells, pa.string())
     point = parse(array, ".")
     return np.where(np.isnan(point), parse(array, ","), point)
+
+
+def last_digit(values: np.ndarray) -> float:
+    """The unit that the values are rounded to, such as 0.01; 0 if they are not."""
+    return next((10.0**-d for d in range(12) if np.allclose(values, values.round(d), rtol=1e-13, atol=0)), 0)

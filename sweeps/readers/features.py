@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from sweeps.errors import SweepError
-from sweeps.readers.cells import MISSING
+from sweeps.readers.cells import MISSING, last_digit
 from sweeps.readers.table import Table, fold, some
 
 
@@ -71,6 +72,36 @@ def positions(features: Sequence[Feature]) -> dict[Feature, slice]:
     """Where each feature stands in the matrix."""
     ends = np.cumsum([len(feature.headings) for feature in features])
     return {f: slice(int(end) - len(f.headings), int(end)) for f, end in zip(features, ends, strict=True)}
+
+
+def target_copies(X: Any, y: np.ndarray) -> np.ndarray:
+    """The columns of a dense or sparse matrix that equal y, to single precision, wherever y is known."""
+    known = np.flatnonzero(~np.isnan(y))
+    columns = np.arange(X.shape[1] if len(known) else 0)
+    # The largest targets alone rule out nearly every column, so that little of a sparse matrix is made dense.
+    for rows in known[np.argsort(-np.abs(y[known]))[:8]], known:
+        part = X[:, columns][rows] if len(rows) > 8 else X[rows][:, columns]
+        part = part.toarray() if sparse.issparse(part) else part
+        columns = columns[np.isclose(part, y[rows, None], rtol=2e-7, atol=0).all(axis=0)]
+    return columns
+
+
+def copies_target(x: np.ndarray, y: np.ndarray) -> bool:
+    """Whether x is the target again: in other units, as a logarithm, or rounded."""
+    both = ~np.isnan(x) & ~np.isnan(y)
+    x, y = x[both], y[both]
+    if len(x) < 5 or np.ptp(x) == 0 or np.ptp(y) == 0:
+        return False
+    if np.array_equal(x, y):
+        return True
+    pairs = [(x, y), (x, np.log(y))] if y.min() > 0 else [(x, y)]
+    pairs += [(np.log(x), y)] if x.min() > 0 else []
+    fits = [np.corrcoef(a, b)[0, 1] ** 2 for a, b in pairs]
+    if max(fits) > 1 - 1e-6:
+        return len(np.unique(y)) > 2
+    # Rounding moves no value by more than half of the last digit kept.
+    step = max(last_digit(x), last_digit(y)) if fits[0] > 0.7 else 0
+    return bool(np.abs(x - y).max() <= step * 0.500001)
 
 
 def _folded(words: pd.Series) -> pd.Series:

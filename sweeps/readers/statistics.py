@@ -12,6 +12,7 @@ from sweeps.readers.cells import (
     Cells,
     decimal_shown,
     is_number,
+    last_digit,
     parse,
     plain_values,
     shapes,
@@ -138,9 +139,9 @@ def _chances(value: float, of: np.ndarray, samples: np.ndarray) -> np.ndarray:
         spreads = [spread, sd, spread**2, sd**2, sd / n**0.5, sd / mean, 100 * sd / mean, high - low]
     statistics = np.array([of.sum(), mean, n, low, high, *quartiles, *spreads])
     # The statistic may have been taken before the samples were rounded, unless they are whole numbers.
-    rounding = np.full(len(statistics), _last_digit(of[:100]) % 1 / 2)
+    rounding = np.full(len(statistics), last_digit(of[:100]) % 1 / 2)
     rounding[[0, 2, -1]] *= [n**0.5, 0, 2]
-    own = _last_digit(np.array([value])) / 2 + 1e-9 * abs(value)
+    own = last_digit(np.array([value])) / 2 + 1e-9 * abs(value)
     distance = np.abs(statistics - value)
     near = np.maximum(distance, own)
     if samples.min() <= value <= samples.max():
@@ -151,7 +152,3 @@ def _chances(value: float, of: np.ndarray, samples: np.ndarray) -> np.ndarray:
     chances = np.where(distance <= own + rounding, np.minimum(chances, 1), np.nan)
     # A row of totals often has the mean where a sum would make no sense.
     return np.append(chances, np.fmin(chances[0], chances[1]))
-
-
-def _last_digit(values: np.ndarray) -> float:
-    return next((10.0**-d for d in range(16) if np.allclose(values, values.round(d), rtol=1e-13, atol=0)), 0)

@@ -1,9 +1,8 @@
 import os
 from pathlib import Path
 
+import pooch
 import pytest
-
-from sweeps.datasets import download
 
 
 def need(*files):
@@ -17,10 +16,10 @@ def need(*files):
 @pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     """No test may reach a real address, even when a file that it expects is missing."""
-    original = download._download
+    original = pooch.retrieve
 
-    def guarded(file, path):
-        assert file.url.startswith("http://127.0.0.1:"), f"a test tried to download {file.url}"
-        original(file, path)
+    def guarded(url, *args, **options):
+        assert url.startswith("http://127.0.0.1:"), f"a test tried to download {url}"
+        return original(url, *args, **options)
 
-    monkeypatch.setattr(download, "_download", guarded)
+    monkeypatch.setattr(pooch, "retrieve", guarded)

@@ -3,6 +3,7 @@ import pytest
 
 from sweeps.datasets import family, splits, synthetic
 from sweeps.errors import SweepError
+from sweeps.spec.data import Sample
 
 
 def test_members_cross_the_factors_and_share_random_numbers():
@@ -37,3 +38,18 @@ def test_an_array_is_a_factor_but_groups_never_are():
     assert list(family("s", synthetic, "sine", sd=np.linspace(0.1, 0.4, 4)))[2] == "s sd=0.3"
     data = family("s", splits, range(9), range(9), labels=np.arange(2, 4), groups=[0, 1, 2] * 3)
     assert list(data) == ["s labels=2", "s labels=3"]
+
+
+def shifted(rng, shift, rows=3):
+    X = rng.uniform(size=(rows, 1))
+    return Sample(X, X[:, 0] + shift, X, X[:, 0])
+
+
+@pytest.mark.parametrize("make", [shifted, lambda random, shift=0, rows=1: shifted(random, shift, rows)])
+def test_a_plain_generator_makes_a_family(make):
+    data = family("mine", make, shift=[0, 5], rows=4)
+    low, high = (member.draw(np.random.default_rng, 1) for member in data.values())
+    assert high.y - low.y == pytest.approx([5] * 4)
+    assert (data["mine shift=5"].design, data["mine shift=5"].factors) == ("simulation", {"shift": 5})
+    with pytest.raises(SweepError, match=r"cannot call.*row"):
+        family("mine", make, shift=[0, 5], row=4)

@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import sparse
 from sklearn.impute import SimpleImputer
 
 from sweeps.datasets import outer_folds, splits
@@ -56,12 +58,40 @@ def test_hidden_labels_and_test_rows_do_not_reach_the_training_data():
     assert np.allclose(clean.X_test[:, 0], (split.test - split.train.mean()) / split.train.std())
 
 
-def test_gaps_are_refused_unless_a_transformer_fills_them():
+def test_gaps_pass_through_unless_a_transformer_fills_them():
     X = np.where(ROWS == 4, np.nan, ROWS)
-    with pytest.raises(SweepError, match="no value at position 4"):
-        splits(X, ROWS)
+    sample = draw(splits(X, ROWS, scale=True))
+    assert np.isnan(np.vstack([sample.X, sample.X_test])).sum() == 1
     sample = draw(splits(X, ROWS, scale=SimpleImputer()))
     assert np.isfinite(np.vstack([sample.X, sample.X_test])).all()
+
+
+def test_frames_sparse_rows_and_weights_reach_the_sample():
+    frame = pd.DataFrame({"x": ROWS % 7, "site": ["a", "b"] * 50, "w": ROWS % 3, "y": ROWS}, index=ROWS[::-1])
+    sample = draw(splits(frame, "y", sample_weight="w", encode=False, scale=True))
+    assert list(sample.X) == list(sample.X_test) == ["x", "site"]
+    assert sample.X.site.tolist() == frame.site.iloc[sample.y.astype(int)].tolist()
+    np.testing.assert_allclose(sample.X.x, (sample.y % 7 - np.mean(sample.y % 7)) / np.std(sample.y % 7))
+    np.testing.assert_array_equal(sample.sample_weight, sample.y % 3)
+    sample = draw(splits(sparse.coo_array(np.eye(100)), ROWS, scale=True))
+    np.testing.assert_array_equal(sample.X_test.indices, sample.y_test)
+
+
+@pytest.mark.parametrize("spell", [np.asarray, lambda days: days.astype("datetime64[D]").astype(str)])
+def test_in_time_order_nothing_of_the_present_or_future_trains(spell):
+    days = np.random.default_rng(0).permutation(100) // 2
+    y = np.where(days % 5 == 0, np.nan, days)
+    data = outer_folds(days, y, folds=3, time=spell(days))
+    samples = [draw(data, replication) for replication in range(3)]
+    assert np.concatenate([sample.y_test for sample in samples]).tolist() == sorted(y[y > 12])
+    for sample in [*samples, last := draw(splits(days, y, test=10, time=spell(days)))]:
+        assert sample.X[:, 0].tolist() == sorted(days[days < sample.y_test[0]])
+    assert last.y_test.tolist() == sorted(y[y > 43])
+
+
+def test_a_group_that_is_tested_later_does_not_train():
+    sample = draw(splits(ROWS, ROWS, test=15, time=True, groups=ROWS // 10))
+    assert (sample.y.max(), sample.y_test.min()) == (79, 85)
 
 
 @pytest.mark.parametrize(
@@ -75,6 +105,10 @@ def test_gaps_are_refused_unless_a_transformer_fills_them():
         (splits, {"scale": "target"}),
         (splits, {"scale": SimpleImputer}),
         (splits, {"groups": np.zeros(100)}),
+        (splits, {"sample_weight": -ROWS}),
+        (splits, {"time": ["01/02/2024"] * 100}),
+        (outer_folds, {"repeats": 2, "time": True}),
+        (outer_folds, {"folds": 2, "time": ROWS // 50}),
         (outer_folds, {"folds": 1}),
         (outer_folds, {"folds": 101}),
     ],

@@ -23,7 +23,7 @@ def test_target_and_groups_are_never_features(frame, by_name):
 
 
 def test_later_changes_to_the_arrays_do_not_reach_the_rows():
-    X, y = np.ones((3, 2)), np.ones(3)
+    X, y = np.ones((3, 2)), np.full(3, 2.0)
     rows = as_rows(X, y)
     X[:], y[:] = 0, 0
     assert rows.X.all()
@@ -79,7 +79,53 @@ def test_numbers_and_categories_keep_their_order():
     assert rows.X.tolist() == [[1, 1, 1, 0, 0.5], [2, 0, 0, 1, 4]]
 
 
-@pytest.mark.parametrize(("X", "cure"), [(sparse.eye_array(3), "toarray"), ("rows.csv", "read_table")])
-def test_what_is_no_table_gets_its_cure(X, cure):
-    with pytest.raises(SweepError, match=cure):
-        as_rows(X, [1, 2, 3])
+def test_a_path_gets_its_cure():
+    with pytest.raises(SweepError, match="read_table"):
+        as_rows("rows.csv", [1, 2, 3])
+
+
+NOISE = pd.DataFrame(np.random.default_rng(0).normal(9, 2, (40, 3)), columns=["a", "fat", "b"])
+
+
+@pytest.mark.parametrize(
+    ("X", "y"),
+    [
+        (NOISE.to_numpy(), NOISE.fat),
+        (NOISE.to_numpy("float32"), NOISE.fat.where(NOISE.a > 9)),
+        (NOISE, NOISE.fat.to_numpy("float32")),
+        (NOISE.assign(lab=NOISE.fat), "fat"),
+        (sparse.coo_array(NOISE), NOISE.fat),
+    ],
+)
+@pytest.mark.parametrize("encode", [True, False])
+def test_a_copy_of_the_target_is_no_feature(X, y, encode):
+    features = as_rows(X, y, encode=encode).X
+    np.testing.assert_allclose(
+        features.toarray() if sparse.issparse(X) else features, NOISE[["a", "b"]], rtol=1e-6
+    )
+
+
+@pytest.mark.parametrize(
+    "disguise",
+    [np.log, np.exp, np.round, lambda y: y.round(2), lambda y: (y - 9) / 2, lambda y: y.where(y > 8)],
+)
+def test_the_target_in_disguise_is_refused_unless_kept(disguise):
+    frame = NOISE.assign(lab=disguise(NOISE.fat))
+    with pytest.raises(SweepError, match="'lab' of X repeats the target"):
+        as_rows(frame, "fat")
+    assert as_rows(frame, "fat", keep=["lab"]).columns == ("a", "b", "lab")
+
+
+def test_masked_values_are_gaps():
+    X, y = np.ma.masked_equal([[1, 2], [-999, 5], [4, 3]], -999), np.ma.masked_equal([7, 8, -999], -999)
+    rows = as_rows(X, y)
+    np.testing.assert_array_equal(np.c_[rows.X, rows.y], [[1, 2, 7], [np.nan, 5, 8], [4, 3, np.nan]])
+    with pytest.raises(SweepError, match="Row 2 has no value of groups"):
+        as_rows(X, y, groups=y)
+
+
+def test_indicators_follow_the_categories_order_and_a_gap_sets_none():
+    kind = pd.Categorical(["q", None, "p", "q"], ["q", "unused", "p"])
+    rows = as_rows(pd.DataFrame({"kind": kind, "site": ["b", "B", None, "b"]}), [1, 2, 3, 4])
+    assert rows.columns == ("kind=q", "kind=unused", "kind=p", "site=B", "site=b")
+    assert rows.X.tolist() == [[1, 0, 0, 0, 1], [0, 0, 0, 1, 0], [0, 0, 1, 0, 0], [1, 0, 0, 0, 1]]

@@ -54,6 +54,32 @@ def test_noise_has_its_shape_and_standard_deviation(noise, law):
     assert stats.kstest((sample.y - sample.y_test) / 0.3 * law.std(), law.cdf).pvalue > 0.01
 
 
+def test_outliers_are_a_share_of_the_labels_and_leave_the_rest_alone():
+    clean, few, many = (
+        draw(synthetic("sinc", labels=40, outliers=share, outlier_size=3)) for share in (0, 0.1, 0.5)
+    )
+    moved, more = (np.nan_to_num(sample.y - clean.y) for sample in (few, many))
+    assert (np.count_nonzero(moved), np.count_nonzero(more)) == (4, 20)
+    assert np.array_equal(moved[moved != 0], more[moved != 0])
+    assert set(np.trunc(more / 3)) == {-1, 0, 1}
+    assert np.array_equal(many.y_test, clean.y_test)
+
+
+@pytest.mark.parametrize(
+    ("spread", "factor"),
+    [
+        ("rising", lambda x: 3**0.5 * x),
+        ("middle", lambda x: 3**0.5 * (1 - abs(2 * x - 1))),
+        (np.square, np.square),
+    ],
+)
+def test_noise_varies_with_the_first_input(spread, factor):
+    even, uneven = (draw(synthetic("sine", rows=2000, spread=each)) for each in ("constant", spread))
+    assert (uneven.y - uneven.y_test) / (even.y - even.y_test) == pytest.approx(
+        factor(even.X[:, 0]), abs=0.01
+    )
+
+
 def test_labels_are_hidden_and_replications_differ():
     data = synthetic(lambda rng, n: (rng.normal(size=(n, 3)), np.zeros(n)), rows=50, labels=7)
     assert np.isfinite(draw(data).y).sum() == 7
@@ -62,7 +88,16 @@ def test_labels_are_hidden_and_replications_differ():
 
 
 @pytest.mark.parametrize(
-    "options", [{"labels": 101}, {"rows": 0}, {"sd": -1}, {"noise": "pink"}, {"test": 0.3}]
+    "options",
+    [
+        {"labels": 101},
+        {"rows": 0},
+        {"sd": -1},
+        {"noise": "pink"},
+        {"test": 0.3},
+        {"outliers": 10},
+        {"spread": "up"},
+    ],
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(SweepError, match=next(iter(options))):

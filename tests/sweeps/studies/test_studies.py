@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sweeps.datasets.spectra import CORN
+from sweeps.datasets.public import CORN
 from tests.sweeps.datasets.public_files import need
 
 
