@@ -56,7 +56,7 @@ def divide(X: Any, y: Floats, groups: Any, cv: Any, random_state: Any, seen: Fla
             raise ValueError(f"Split {number} of cv has no labelled row to train on.")
         rest = len(np.unique(train)) == len(train) == seen.sum() - len(test)
         folds.append(Fold(place[test], None if rest else place[np.sort(train)]))
-    if not folds:
+    if pairs and not folds:
         raise ValueError("cv holds out no labelled row.")
     return folds
 

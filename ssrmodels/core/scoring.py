@@ -167,6 +167,19 @@ class Criterion:
         return "sample_weight" in inspect.signature(self.function).parameters
 
 
+@dataclass(frozen=True)
+class InUnits:
+    """A loss for standardised targets, which hands them to `criterion` in the user's units."""
+
+    criterion: Criterion
+    centre: float
+    spread: float
+
+    def __call__(self, y: Floats, prediction: Floats, sample_weight: Floats | None = None) -> float:
+        y, prediction = (values * self.spread + self.centre for values in (y, prediction))
+        return self.criterion.loss(prediction, Truth(y, sample_weight))[0]
+
+
 class _Predicted(RegressorMixin, BaseEstimator):
     """What a scorer needs in place of the pooled predictions."""
 

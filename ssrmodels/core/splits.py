@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ssrmodels.core.arrays import Flags, Floats, Integers
+from ssrmodels.core.scaling import Scaling
 
 T = TypeVar("T")
 # Maps rows of features to values of shape (cells, rows). It must be picklable.
@@ -21,7 +22,7 @@ class Splits:
     X: (n, d) features. y: (splits, n) each split's targets, scaled as that split scales them.
     weight: (splits, n), positive where a split trains on the label. Elsewhere both it and y are 0.
     labelled: the rows that have a label in some split. fold: the split that holds each of those out, or -1.
-    final: whether the last split trains on every label.
+    final: whether the last split trains on every label. target: how each split's y was scaled, if it was.
     """
 
     X: Floats
@@ -31,6 +32,7 @@ class Splits:
     fold: Integers
     final: bool = True
     groups: np.ndarray | None = None
+    target: Scaling | None = None
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

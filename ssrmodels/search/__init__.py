@@ -1,7 +1,7 @@
 """Searches over grids and random draws, and the view that a sweep takes of any method."""
 
 from ssrmodels.search.average import GridAverageCV
-from ssrmodels.search.base import Search, Workload, searches_in
+from ssrmodels.search.base import Search, Workload
 from ssrmodels.search.evaluation import Evaluation, Finalist
 from ssrmodels.search.grid_cv import GridCV, RandomCV
 from ssrmodels.search.methods import as_search, settings
@@ -15,6 +15,5 @@ __all__ = [
     "Search",
     "Workload",
     "as_search",
-    "searches_in",
     "settings",
 ]

@@ -31,6 +31,7 @@ from ssrmodels.core.selection import best
 from ssrmodels.search.candidates import default_grid, last_step, product_of
 from ssrmodels.search.evaluation import Evaluation, evaluate
 from ssrmodels.search.fitting import Steps
+from ssrmodels.search.inner import following, outermost
 from ssrmodels.search.job import Data, Job
 from ssrmodels.search.scaled import Scaled
 from ssrmodels.search.scoring import Scored, score
@@ -141,11 +142,11 @@ class Search(Regressor):
         if is_fast(last):
             each = Workload(1, last.seconds(*shape) + 4e-5 * bool(prefix), last.memory(rows))
             helper = last.helper() if hasattr(last, "helper") and unlabelled else None
-            inner, repeats = searches_in(helper)[:1], splits
+            inner, repeats = outermost(helper), splits
         else:
             seconds = 2e-3 + 1e-7 * rows * (n_features + min(rows, 2000) / 10)
             each = Workload(1, seconds, 200 * rows * n_features)
-            inner, repeats = searches_in(self.estimator)[:1], splits * cells
+            inner, repeats = outermost(self.estimator), splits * cells
         nested = [search.workload(*shape) for search in inner]
         return Workload(
             splits * cells + repeats * sum(load.fits for load in nested),
@@ -224,7 +225,12 @@ class Search(Regressor):
         data = Data(features.transform(X), y[seen], groups, given, bool(scale))
         read = Steps(columns, [features] if scale is True else [])
         job = Job(data, seen, folds, final, pairwise, self.criterion(), read, self._unscaled_at)
-        job.criterion.check(job.truth)
+        if folds:
+            job.criterion.check(job.truth)
+        elif not final or self.grid().size > 1 or self.stored_grid().axes != self.grid().axes:
+            raise ValueError(
+                "cv has no splits. Only a sweep can do without, and only for a grid of one cell."
+            )
         return job
 
     def _summarise(self, grid: Grid, scored: Iterable[Scored], job: Job) -> Floats:
@@ -267,39 +273,3 @@ def losses_of(scored: Iterable[Scored], size: int) -> tuple[dict[str, Floats], d
         for name, values in path.cv.items():
             cv[name][path.cells] = values
     return cv, causes
-
-
-def searches_in(estimator: Any) -> list[Search]:
-    """Every search in an estimator, itself included."""
-    return [part for part in parts(estimator) if isinstance(part, Search)]
-
-
-def following(model: Any, seed: Any, scoring: Any) -> Any:
-    """Hand a search's seed and loss to whatever in this new model has none of its own."""
-    for part in parts(model):
-        if (
-            isinstance(seed, Integral)
-            and getattr(part, "random_state", 0) is None
-            and getattr(part, "shuffle", True)
-        ):
-            part.random_state = seed
-        if isinstance(part, Search) and not (
-            isinstance(part.cv, Integral) or hasattr(part.cv, "get_n_splits")
-        ):
-            raise ValueError(
-                f"The inner {type(part).__name__} sees other rows in each fold, so its cv must be a number or a "
-                "splitter, and not a list of splits."
-            )
-    if Criterion.of(scoring).key != "mse":
-        _follow_loss(model, scoring)
-    return model
-
-
-def _follow_loss(model: Any, scoring: Any) -> None:
-    # A search hands on its own loss when it is fitted, so what lies inside one is left to it.
-    inside = {id(part) for search in searches_in(model) for part in parts(search.estimator)}
-    for part in [part for part in parts(model) if id(part) not in inside]:
-        if isinstance(part, Search) and part.scoring is None:
-            part.scoring = scoring
-        elif hasattr(part, "with_scoring"):
-            vars(part).update(vars(part.with_scoring(scoring)))

@@ -98,7 +98,7 @@ class _Recorder:
         if again and not again.errors:
             fits, own = again, 0
             self._describe(np.array([place]), final, fits)
-        if criterion.key == "loss":
+        if criterion.key == "loss" and self.job.folds:
             out.cv["loss_se"][place] = criterion.standard_error(path.held_out[k], self.job.truth)
         bounds = None if fits.bounds is None else self._on_test_rows(fits.bounds, final, np.array([place]))
         edges = () if bounds is None else bounds[:, own]

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from sklearn.base import clone
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.grid import Path
-from ssrmodels.core.labels import fit_on, is_semi_supervised, last_layer, layers, parts, predict_with
+from ssrmodels.core.labels import fit_on, is_semi_supervised, last_layer, layers, predict_with
 from ssrmodels.core.model import Regressor, is_fast
 from ssrmodels.core.rows import as_table, own_copy, take
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Fits, Splits
+from ssrmodels.search.inner import in_units, with_few_folds
 from ssrmodels.search.job import Job, Round
 
 
@@ -64,14 +65,6 @@ def fit_round(
         if kind not in fitters:
             fitters[kind] = _Together(round) if round.shared else _Alone(job, round, steps, model)
         yield list(_guarded(fitters[kind], model, path, 0, strict))
-
-
-def with_few_folds(estimator: Any, units: int) -> Any:
-    """The user chose an inner search's folds for all the labels. A split has fewer, so it may leave one out."""
-    for part in parts(estimator):
-        if isinstance(part, Regressor) and isinstance(getattr(part, "cv", None), Integral):
-            part.cv = max(2, min(part.cv, units))  # type: ignore[attr-defined]
-    return estimator
 
 
 def _guarded(
@@ -155,7 +148,8 @@ class _Alone:
         return replace(splits, X=as_table(X)), target, steps, X_held
 
     def _plainly(self, model: Any, splits: Splits) -> Fits:
-        fitted, weight = clone(model), None if self.job.data.weight is None else splits.weight[0]
+        fitted = in_units(clone(model), splits.target, 0)
+        weight = None if self.job.data.weight is None else splits.weight[0]
         if not self.round.final:
             groups = splits.labelled if splits.groups is None else splits.groups[splits.labelled]
             with_few_folds(fitted, len(set(groups.tolist())))

@@ -35,7 +35,9 @@ class Data:
             scaling = Scaling.of(values, axis=1, where=trains, weight=self.weight)
             values = np.where(trains, scaling.apply(values.T).T, 0)
         weight = trains.astype(float) if self.weight is None else trains * self.weight
-        return Splits(X, values, weight, labelled, fold, final, self.groups), scaling
+        return Splits(
+            X, values, weight, labelled, fold, final, self.groups, scaling if self.scale else None
+        ), scaling
 
     def of_rows(self, X: Any, rows: Integers) -> "Data":
         groups, weight = (None if each is None else each[rows] for each in (self.groups, self.weight))
@@ -75,7 +77,7 @@ class Job:
     @cached_property
     def held(self) -> tuple[Integers, Integers]:
         """For each held-out prediction, its row and its fold. They are in order of row, and then of fold."""
-        rows = np.concatenate([fold.test for fold in self.folds])
+        rows = np.concatenate([np.empty(0, dtype=np.intp), *(fold.test for fold in self.folds)])
         numbers = np.repeat(np.arange(len(self.folds)), [len(fold.test) for fold in self.folds])
         order = np.argsort(rows, kind="stable")
         return rows[order], numbers[order]
@@ -84,12 +86,12 @@ class Job:
     def truth(self) -> Truth:
         rows, data = self.held[0], self.data
         draw = (
-            np.cumsum(np.diff(rows, prepend=rows[0]) > 0)
+            np.cumsum(np.diff(rows, prepend=rows[:1]) > 0)
             if data.groups is None
             else group_codes(data.groups[rows])
         )
         weight = None if data.weight is None else data.weight[rows]
-        return Truth(data.y[rows], weight, draw if draw.max() + 1 < len(rows) else None)
+        return Truth(data.y[rows], weight, draw if draw.max(initial=0) + 1 < len(rows) else None)
 
     def by_row(self, values: np.ndarray, missing: float) -> np.ndarray:
         """For each row that the search was given, the value of its first held-out prediction."""

@@ -13,6 +13,7 @@ from ssrmodels.core.labels import GRIDS, is_ours, parts
 from ssrmodels.core.model import Model
 from ssrmodels.core.parameters import declared
 from ssrmodels.search.base import Search
+from ssrmodels.search.inner import lacks_seed
 
 # These change no result.
 _IDLE = ("n_jobs", "verbose", "memory")
@@ -59,10 +60,11 @@ def as_search(method: Any, folds: Any, seed: int, solver: str | None = None, sco
     for part in parts(search):
         if isinstance(part, Search):
             part.n_jobs = None  # A trial has one core.
-        own = (
-            getattr(part, "random_state", 0) if getattr(part, "shuffle", True) or hasattr(part, "fit") else 0
-        )
-        if own is None or isinstance(part, Search) or (is_ours(type(part)) and hasattr(part, "random_state")):
+        if (
+            lacks_seed(part)
+            or isinstance(part, Search)
+            or (is_ours(type(part)) and hasattr(part, "random_state"))
+        ):
             part.random_state = seed % 2**32
     return search
 

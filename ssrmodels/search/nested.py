@@ -18,8 +18,8 @@ from ssrmodels.core.rows import is_pairwise, take
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.selection import best
 from ssrmodels.core.splits import Splits
-from ssrmodels.search.fitting import with_few_folds
 from ssrmodels.search.grid_cv import GridCV
+from ssrmodels.search.inner import in_units, with_few_folds
 from ssrmodels.search.job import Data
 
 
@@ -37,7 +37,9 @@ def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
         rows = (weight > 0) | unlabelled if semi_supervised else weight > 0
         columns = rows if pairwise else None
         fitted = fit_on(
-            tuned[number] if tuned else with_few_folds(clone(pilot), units[number]),
+            tuned[number]
+            if tuned
+            else in_units(with_few_folds(clone(pilot), units[number]), splits.target, number),
             take(splits.X, rows, columns),
             np.where(weight > 0, y, np.nan)[rows],
             None if splits.groups is None else splits.groups[rows],

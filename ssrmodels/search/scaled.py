@@ -12,6 +12,7 @@ from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with, targ
 from ssrmodels.core.model import Regressor
 from ssrmodels.core.rows import Standardiser, as_table, is_pairwise, take
 from ssrmodels.core.scaling import Scaling
+from ssrmodels.search.inner import in_units
 
 
 def has_bounds(wrapper: Any) -> bool:
@@ -42,7 +43,9 @@ class Scaled(Regressor):
             self._x = Standardiser.of(take(X, seen), weight[seen] if weighted else None)
         self._y = Scaling.of(y[trained, None], weight=weight[trained, None] if weighted else None)
         X = self._inputs(X, reset=True)
-        self.estimator_ = fit_on(clone(self.estimator), X, self._y.apply(y), groups, sample_weight)
+        self.estimator_ = fit_on(
+            in_units(clone(self.estimator), self._y, 0), X, self._y.apply(y), groups, sample_weight
+        )
         return self
 
     def predict(self, X: Any) -> Floats:

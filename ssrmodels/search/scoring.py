@@ -65,6 +65,10 @@ def score(
 
 def judged(held_out: Floats, errors: dict[int, str], job: Job) -> dict[str, Floats]:
     """The losses of held-out predictions. Whatever has none is added to `errors`, and has NaN for them all."""
+    if not job.folds:
+        return {
+            name + se: np.full(1, np.nan) for name in ("mse", "mae", job.criterion.key) for se in ("", "_se")
+        }
     with np.errstate(invalid="ignore", over="ignore"):
         cv, failures = job.criterion.errors(held_out, job.truth)
     for k in np.flatnonzero(~np.isfinite(cv["mse"])).tolist():
