@@ -1,6 +1,8 @@
 """What users of scikit-learn expect of any estimator."""
 
+import inspect
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
+import ssrmodels
 from ssrmodels import S3VR, SVR, TSVR, EpsilonTSVR, GridAverageCV, GridCV, NuSVR, NuTWSVR, is_semi_supervised
 from tests.ssrmodels.samples import wave
 
@@ -85,6 +88,31 @@ def test_a_fit_owns_its_data_and_survives_pickling(model):
 def test_a_value_out_of_range_is_named(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*wave())
+
+
+def test_each_docstring_lists_its_parameters():
+    kinds = [kind for public in ssrmodels.__all__ if hasattr(kind := getattr(ssrmodels, public), "fit")]
+    missing = [
+        f"{kind.__name__}.{parameter}"
+        for kind in kinds
+        for parameter in (inspect.signature(kind).parameters if inspect.isfunction(kind.__init__) else ())
+        if not re.search(rf"(?m)^ *(\w+, )*{parameter}(, \w+)* ?: \S", kind.__doc__)
+    ]
+    assert len(kinds) > 12
+    assert missing == []
+
+
+@pytest.mark.parametrize("model", [*MODELS, *SEARCHES], ids=name)
+def test_a_masked_target_is_no_label_and_a_masked_feature_is_refused(model):
+    X, y = wave(40, labels=30)
+    masked = np.ma.masked_equal(np.nan_to_num(y, nan=-999), -999)
+    fitted = clone(model).fit(np.ma.array(X), masked)
+    assert_allclose(fitted.predict(X), clone(model).fit(X, y).predict(X))
+    assert fitted.score(X, masked) == fitted.score(X, y)
+    with pytest.raises(ValueError, match="masked"):
+        fitted.predict(np.ma.masked_less(X, 0.1))
+    with pytest.raises(ValueError, match="masked"):
+        fitted.fit(np.ma.masked_less(X, 0.1), y)
 
 
 def test_bad_targets_are_named():
