@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg
-from scipy.spatial.distance import cdist
 
 from ssrmodels.core.arrays import Floats, Integers
 from ssrmodels.core.jit import compiled, inner
@@ -19,7 +18,7 @@ KERNELS = (*RADIAL, "linear", "poly", "precomputed")
 FEW_FEATURES = 12
 _TILE = 1 << 17
 _COLUMNS = 512
-_MOST_CHECKED = 1000
+_MOST_CHECKED = 500
 # A matrix that was stored in single precision, or as text, is right to about this share.
 _ROUNDING = 1e-6
 
@@ -67,7 +66,9 @@ class Kernel:
     def distances(self, A: Floats, B: Floats) -> Floats:
         metric = self.metric(A.shape[1])
         if metric in ("cityblock", "euclidean"):
-            return cdist(A, B, metric)
+            out = np.empty((len(A), len(B)))
+            _differences(_plain(A), _plain(B.T), metric == "cityblock", out)
+            return out
         squared = squared_distances(A, B)
         return np.sqrt(squared, out=squared) if metric == "root" else squared
 
@@ -172,10 +173,10 @@ class Expansion:
 
 
 def check_matrix(K: Floats, name: str) -> None:
-    """Raise unless a user's matrix is symmetric and positive semi-definite. A large one is judged by a sample."""
-    step = -(-len(K) // _MOST_CHECKED)
+    """Raise unless a user's matrix is symmetric, and positive semi-definite as far as a sample of rows shows."""
+    step, probe = -(-len(K) // _MOST_CHECKED), np.sin(np.arange(1.0, len(K) + 1))
     block = K[::step, ::step].copy()
-    if not np.abs(block - block.T).max() <= _ROUNDING * np.abs(block).max():
+    if not np.abs(K @ probe - probe @ K).max() <= _ROUNDING * np.abs(block).max() * math.sqrt(len(K)):
         raise ValueError(f"{name} must be a symmetric matrix of finite numbers.")
     block.flat[:: len(block) + 1] += _ROUNDING * abs(block.trace()) + 1e-300
     if linalg.lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)[1]:
@@ -273,6 +274,22 @@ def _distances(x: Floats, features: Floats, start: int, out: Floats) -> None:
         a, xa = features[f, start:], x[f]
         for j in range(len(out)):
             out[j] += (a[j] - xa) ** 2
+
+
+@partial(compiled, fastmath=_IN_ORDER)
+def _differences(A: Floats, features: Floats, absolute: bool, out: Floats) -> None:
+    """Sums of absolute differences, or else Euclidean distances."""
+    for start in range(0, out.shape[1], _COLUMNS):
+        for i in range(len(A)):
+            part = out[i, start : start + _COLUMNS]
+            if not absolute:
+                _distances(A[i], features, start, part)
+            for j in range(len(part)):
+                part[j] = 0.0 if absolute else np.sqrt(part[j])
+            for f in range(A.shape[1] if absolute else 0):
+                column, value = features[f, start:], A[i, f]
+                for j in range(len(part)):
+                    part[j] += abs(column[j] - value)
 
 
 @partial(compiled, fastmath=_IN_ORDER)

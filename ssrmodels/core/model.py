@@ -1,6 +1,5 @@
 """The scikit-learn side of every model. A model itself only says how to fit a path of cells on some splits."""
 
-import copy
 import inspect
 from collections.abc import Mapping
 from dataclasses import replace
@@ -128,15 +127,12 @@ class Model(Regressor):
             return fits
 
     def overrides(self, name: str) -> bool:
-        """Whether this method is the user's code. A decorator can copy a function's module, but not its globals."""
-        method = getattr(type(self), name, None)
-        if method is None or method is object.__setattr__:
-            return False
-        return not getattr(method, "__globals__", {}).get("__name__", "").startswith("ssrmodels.")
+        """Whether this method is the user's code."""
+        return _is_users(getattr(type(self), name, None))
 
     def along(self, path: Mapping[str, Any], cells: int = 1) -> Self:
         """A shallow copy whose path parameters are columns: those of `path`, or else this model's own value."""
-        model = copy.copy(self)
+        model = self._copy()
         for name, parameter in self.parameters.items():
             if parameter.path and (value := path.get(name, getattr(self, name))) is not None:
                 column = np.empty((cells, 1), dtype=np.intp if parameter.integer else float)
@@ -146,10 +142,16 @@ class Model(Regressor):
 
     def at(self, cell: int) -> Self:
         """One cell of a model that `along` made, as a single fit would see it."""
-        model = copy.copy(self)
+        model = self._copy()
         for name, parameter in self.parameters.items():
             if parameter.path and (column := getattr(self, name)) is not None:
                 vars(model)[name] = column[cell : cell + 1].copy()
+        return model
+
+    def _copy(self) -> Self:
+        # `copy.copy` goes through scikit-learn's pickling, which takes longer than a small fit.
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
         return model
 
     @classmethod
@@ -218,11 +220,18 @@ class Model(Regressor):
 
 def is_fast(estimator: Any) -> bool:
     """Whether `fit_grid` speaks for the estimator. If a subclass has changed what it relies on, it does not."""
+    kind = type(estimator)
     return (
         isinstance(estimator, Model)
-        and not any(map(estimator.overrides, _BYPASSED + _SHARED))
-        and not any(hasattr(getattr(type(estimator), name, None), "__set__") for name in estimator.parameters)
+        and not any(_is_users(getattr(kind, name, None)) for name in _BYPASSED + _SHARED)
+        and not any(isinstance(getattr(kind, name, None), property) for name in estimator.parameters)
     )
+
+
+def _is_users(method: Any) -> bool:
+    # A decorator can copy a function's module, but not its globals.
+    module = getattr(method, "__globals__", {}).get("__name__", "")
+    return method is not None and method is not object.__setattr__ and not module.startswith("ssrmodels.")
 
 
 def _copied(splits: Splits) -> Splits:

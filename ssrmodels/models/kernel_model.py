@@ -70,7 +70,7 @@ class KernelModel(Model):
         X = splits.X
         if self.precomputed:
             splits.shared("checked", lambda: check_matrix(X, "The precomputed kernel"))
-            return (X + X.T) / 2
+            return X.copy()
         if callable(kernel.name):
             return checked_gram(kernel, X)
         if len(splits) > 1 and (metric := kernel.metric(X.shape[1])):
@@ -91,7 +91,9 @@ class KernelModel(Model):
                 f"With kernel='precomputed', X must be the square matrix among all rows, not of shape {X.shape}."
             )
         self._columns = rows if self.precomputed and len(rows) < len(X) else None
-        return X[np.ix_(rows, rows)] if self.precomputed else X[rows]
+        if not self.precomputed:
+            return X[rows]
+        return X if self._columns is None else X[np.ix_(rows, rows)]  # No fit keeps it, or writes to it.
 
     def _new_rows(self, X: Any) -> Floats:
         X = self._features(X, reset=False)
@@ -118,7 +120,7 @@ def checked_gram(kernel: Kernel, X: Floats) -> Floats:
             "kernel(A, B) gives the same two rows another value when the other rows change. "
             "Fix its width or scaling beforehand, and do not take it from A or B."
         )
-    return (K + K.T) / 2
+    return K
 
 
 def moments(splits: Splits) -> tuple[Floats, Floats]:

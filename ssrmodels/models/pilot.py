@@ -1,6 +1,5 @@
 """Models that train on labels and on pseudo-labels, from a pilot that is fitted afresh in every split."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -36,7 +35,7 @@ class PilotModel(KernelModel):
 
     def with_scoring(self, scoring: Any) -> Self:
         """A shallow copy whose default pilot, if it uses that, is tuned on this loss."""
-        model = copy.copy(self)
+        model = self._copy()
         if self.pilot is None and scoring is not None:
             model.pilot = self.default_pilot().set_params(scoring=scoring)
         return model
