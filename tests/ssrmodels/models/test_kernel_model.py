@@ -56,7 +56,7 @@ def penalties(model):
     return {next(name for name, parameter in model.parameters.items() if parameter.path): [0.25, 8.0]}
 
 
-@each([*SUPERVISED, *GRAPHS])
+@each(MODELS)
 def test_a_named_kernel_equals_scikit_learns_as_a_function_and_as_a_matrix(model):
     X, y = scattered()
     for values in ({"kernel": "laplacian"}, {"kernel": "matern", "degree": 2}, {"kernel": "rbf"}):
@@ -144,7 +144,7 @@ def test_a_precomputed_matrix_is_checked_but_may_be_rounded():
         S3VR(kernel="precomputed", pilot=Ridge()).fit(K, y)
 
 
-@each([*SUPERVISED, SSKR()])
+@each([*SUPERVISED, *PILOTED, SSKR()])
 def test_a_whole_weight_equals_repeating_the_row(model):
     X, y = scattered()
     counts = np.where(np.isnan(y), 1, np.arange(40) % 4)
