@@ -29,9 +29,11 @@ class PilotModel(KernelModel):
     random_state: int | None
 
     def default_pilot(self) -> Any:
-        """The pilot used when none is given: a cross-validated SVR."""
-        svr = SVR(kernel="precomputed" if self.precomputed else "rbf", solver=getattr(self, "solver", "auto"))
-        return GridCV(svr, random_state=self.random_state)
+        """The pilot used when none is given: a cross-validated SVR, in the user's own kernel or else the RBF."""
+        kernel = self.kernel if self.precomputed or callable(self.kernel) else "rbf"
+        return GridCV(
+            SVR(kernel=kernel, solver=getattr(self, "solver", "auto")), random_state=self.random_state
+        )
 
     def with_scoring(self, scoring: Any) -> Self:
         """A shallow copy whose default pilot, if it uses that, is tuned on this loss."""
@@ -53,9 +55,10 @@ class PilotModel(KernelModel):
             raise ValueError(
                 "With kernel='precomputed' there are no features, so the pilot needs that kernel too."
             )
-        # The pilot is stored beside its labels so that its id stays its own.
-        key = "pilot", id(self.pilot), self.random_state
-        return splits.shared(key, lambda: (self.pilot, pseudo_labels(self.helper(), splits)))[1]
+        # What decides the pilot is stored beside its labels, so that its id stays its own.
+        source = self.kernel if self.pilot is None and callable(self.kernel) else self.pilot
+        key = "pilot", id(source), self.random_state
+        return splits.shared(key, lambda: (source, pseudo_labels(self.helper(), splits)))[1]
 
     def with_pseudo_labels(self, fits: Fits, splits: Splits) -> Fits:
         found = {"pseudo_labels_": self.targets(splits)[-1, splits.unlabelled]}

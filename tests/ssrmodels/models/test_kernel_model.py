@@ -89,6 +89,38 @@ def test_a_grid_equals_a_plain_loop(model, kernel, grid):
     assert_allclose(search.cv_results_["cv_mse"], plain_errors(search, X, y), rtol=1e-6)
 
 
+@each([SVR(), TSVR(), LapRLS(), S3VR(), S3KRR()])
+def test_a_search_takes_a_matrix_as_it_takes_the_function(model):
+    X, y = scattered(24)
+    options, kernel = {"cv": 2, "scoring": "mae"}, RBF(0.4)
+    weight, groups = np.linspace(0.5, 2, 24), np.arange(24) // 2
+    given = GridCV(having(model, kernel="precomputed"), **options).fit(kernel(X), y, groups, weight)
+    called = GridCV(having(model, kernel=kernel), **options).fit(X, y, groups, weight)
+    assert_allclose(given.cv_results_["cv_mae"], called.cv_results_["cv_mae"], rtol=1e-6)
+    assert_allclose(given.predict(kernel(probes(X), X)), called.predict(probes(X)), atol=1e-6)
+
+
+@each([*SUPERVISED, *PILOTED, *GRAPHS, SSKR()])
+def test_a_weighted_grid_equals_a_plain_loop(model):
+    X, y = scattered(24)
+    weight = np.random.default_rng(0).exponential(size=24)
+    search = GridCV(model, {"sigma2": [0.3]} | penalties(model), cv=3).fit(X, y, sample_weight=weight)
+    assert_allclose(search.cv_results_["cv_mse"], plain_errors(search, X, y, weight), rtol=1e-6)
+
+
+@pytest.mark.parametrize("scoring", [None, "mae"])
+def test_the_default_pilot_follows_each_cells_kernel_and_the_loss(scoring):
+    X, y = scattered(24)
+    y[3] += 9
+    kernels = [RBF(0.05), RBF(0.6)]
+    search = GridCV(S3KRR(C2=4), {"kernel": kernels}, cv=2, scoring=scoring).fit(X, y)
+    for kernel, error in zip(search.cv_results_["kernel"], search.cv_results_["cv_mse"], strict=True):
+        model = S3KRR(C2=4, pilot=GridCV(SVR(kernel=kernel), scoring=scoring))
+        assert GridCV(model, {"kernel": [kernel]}, cv=2).fit(X, y).cv_results_["cv_mse"] == pytest.approx(
+            error
+        )
+
+
 def test_a_function_serves_a_fit_too_large_to_hold(monkeypatch):
     X, y = wave(700)
     model = SVR(kernel=RBF(0.3) + DotProduct())
@@ -199,5 +231,7 @@ def test_gamma_is_told_its_sigma2():
         NuTWSVR(gamma=4)
     with pytest.raises(ValueError, match=r"Use sigma2=10\."):
         make_pipeline(S3VR(pilot=DummyRegressor())).set_params(s3vr__gamma=0.1)
+    with pytest.raises(ValueError, match=r"Use pilot__sigma2=\[10, 0\.5\]"):
+        GridCV(S3VR(pilot=SVR()), {"pilot__gamma": [0.1, 2]}).fit(*wave())
     with pytest.raises(ValueError, match="Leave sigma2 unset"):
         SSKR().set_params(gamma="scale")

@@ -96,7 +96,7 @@ def test_each_docstring_lists_its_parameters():
         f"{kind.__name__}.{parameter}"
         for kind in kinds
         for parameter in (inspect.signature(kind).parameters if inspect.isfunction(kind.__init__) else ())
-        if not re.search(rf"(?m)^ *(\w+, )*{parameter}(, \w+)* ?: \S", kind.__doc__)
+        if not re.search(rf"(?m)^ *(\w+, )*{parameter}(, \w+)* ?: \S", kind.__doc__ or "")
     ]
     assert len(kinds) > 12
     assert missing == []
