@@ -38,7 +38,7 @@ def read_table(
     `transpose=True` reads a file whose samples stand in columns.
     """
     table = open_table(path, ReadOptions(missing, sheet, header, separator, decimal, encoding, transpose))
-    if skipped := [note for note in table.notes if note.startswith("skipped")]:
+    if skipped := [note for note in table.notes if note.startswith(("skipped", "the header is"))]:
         warnings.warn(f"{table.source}: {'; '.join(skipped)}", stacklevel=2)
     names = table.names if columns is None else table.find_all(columns)
     as_text = set(table.find_all(text))

@@ -42,7 +42,7 @@ def check_widths(body: Cells, width: int, separator: str | None) -> None:
     is_odd = len(longer) * 2 < len(body) or (may_be_split and len(longer) < len(body) and _no_points(body))
     for i in longer.tolist():
         if is_odd or any(body.row(i)[width:]):
-            cure = "Quote cells that hold the separator, and give every column a name."
+            cure = "Quote cells that hold the separator, and give every column a name, row names too."
             raise refuse(i, f"{cure} {_SPLIT}" if separator == "," else cure)
     # Some programs leave off the blank cells that end a row, but then they write no such cell at all.
     if (shorter := np.flatnonzero(body.widths < width)).size:
@@ -55,11 +55,13 @@ def has_row_names(body: Cells, n_names: int, separator: str, quoted: bool) -> bo
     """Whether the header lacks its first cell, as R writes it, and not its last."""
     if (body.widths != n_names + 1).any() or len(body.column(0).unique()) < len(body):
         return False
-    if not _is_mostly_filled(body.column(n_names)) or _all_match(
-        body.column(0), r"-?\d*[.,]\d+|-?\d+"
-    ) > _all_match(body.column(0), r"\d+"):
-        return False
-    return quoted or separator != "," or not (_fractions(body, n_names + 1) and _no_points(body))
+    first, last = body.column(0), body.column(n_names)
+    if quoted:
+        return without(last, {""}).null_count < len(last)
+    # Unquoted, it could be a last column of remarks or of decimals that has no name.
+    is_measured = _all_match(first, r"-?\d*[.,]?\d+") and not _all_match(first, r"\d+")
+    is_split = separator == "," and _fractions(body, n_names + 1) and _no_points(body)
+    return _is_mostly_filled(last) and _all_match(last, r"[-+]?[\d.].*") and not (is_measured or is_split)
 
 
 def _fractions(body: Cells, width: int, names: Sequence[str] = ()) -> list[int]:

@@ -1,6 +1,7 @@
 """Text split into cells: CSV and its relatives, and whitespace tables."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -11,14 +12,13 @@ from sweeps.readers.cells import Cells, is_number
 
 WHITESPACE = " "
 _NAMED = {"tab": "\t", "\\t": "\t", "space": WHITESPACE, "whitespace": WHITESPACE}
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _SAMPLE_LINES = 40
 _SAMPLE_CELLS = 40
 
 
 def split(text: str, separator: str | None) -> tuple[Cells, str]:
     """The rows of `text`, and the separator that divides them."""
-    lines = _LINE.findall(text)
+    lines = io.StringIO(text).readlines()
     # Excel's own way to name the separator.
     if lines and (declared := re.fullmatch(r'"?sep=(.)"?\s*', lines[0], re.IGNORECASE)):
         separator, lines[0] = separator or declared[1], "\n"

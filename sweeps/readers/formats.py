@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from sweeps.errors import SweepError
 from sweeps.readers import delimited, workbook
-from sweeps.readers.layout import Sheet, lay_out, lay_out_transposed
+from sweeps.readers.layout import Sheet, lay_out
 from sweeps.readers.table import ReadOptions, Table, distinct_names, name_key
+from sweeps.readers.transposed import lay_out_transposed
 
 MAX_BYTES = 2**30
 MAX_CELLS = 200_000_000
@@ -108,7 +109,7 @@ def _decoded(data: bytes, encoding: str | None) -> str:
         raise SweepError(
             "It is not Excel, Parquet, or text in the expected encoding. Save it as CSV, or pass --encoding."
         )
-    return text
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _content(stream: pa.NativeFile) -> bytes:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +60,7 @@ def lay_out(sheet: Sheet, options: ReadOptions, unit: str | None = None) -> Tabl
     statistics = find_statistics(rows.take(kept), profile.numeric, profile.textual, hidden)
     skipped |= {"a statistic of other rows": [*kept[statistics]], "hidden": [*kept[hidden & ~statistics]]}
     body = rows.take(kept[~hidden & ~statistics])
-    notes = [*sheet.notes, *(_skipped(rows, which, why, unit) for why, which in skipped.items() if which)]
+    notes = [*sheet.notes, *(skipped_note(rows, which, why, unit) for why, which in skipped.items() if which)]
     if not len(body):
         raise SweepError("It has a header but no rows." + "".join(f" ({note})" for note in notes))
 
@@ -95,44 +95,6 @@ def lay_out(sheet: Sheet, options: ReadOptions, unit: str | None = None) -> Tabl
     )
 
 
-def lay_out_transposed(sheet: Sheet, options: ReadOptions) -> Table:
-    """The table of a sheet whose samples stand in columns, with the variables' names down its first one."""
-    rows = sheet.cells
-    filled = np.add.reduceat(pc.not_equal(rows.cells, "").to_numpy(zero_copy_only=False), rows.starts)
-    top = int(np.argmax(filled * 2 > filled.max()))
-    if options.header:
-        top = min(int(np.searchsorted(rows.lines, options.header)), len(rows) - 1)
-    # Lab values may stand above the samples' names, and are then told from a title by their numbers.
-    above = [i for i in range(top) if filled[i] > 2 and any(map(is_number, rows.row(i)))]
-    below = rows.take(np.array([*range(top + 1, len(rows)), *above], dtype=int))
-    width, names = int(np.median(rows.widths[top:])), rows.row(top)
-    alignment.check_widths(
-        below.take(filled[[*range(top + 1, len(rows)), *above]] > 1), width, sheet.separator
-    )
-    names = [""] * (len(names) == width - 1) + names
-    corner = next(
-        j for j in range(width) if pc.any(pc.not_equal(below.column(j), "")).as_py() or j == width - 1
-    )
-    has_names = options.header != 0 and not is_number(names[corner])
-    # Above wavelengths the corner cell names them, as "nm" does, and says nothing of the samples.
-    if has_names and (not names[corner] or is_number(below.column(corner)[0].as_py())):
-        names[corner] = "sample" if all(map(_names_a_sample, names[corner + 1 :])) else names[corner]
-    cells = Cells.pack([(0, names), *((i, below.row(i)) for i in range(len(below)))]).transposed()
-    notes = [*sheet.notes, "the samples stand in columns, so the table is read transposed"]
-    if titles := [i for i in range(top) if i not in above]:
-        notes.append(_skipped(rows, titles, "a title, units or a note", sheet.unit))
-    turned = Sheet(sheet.source, cells, notes=tuple(notes))
-    table = lay_out(turned, replace(options, header=int(cells.lines[0])), "column")
-    has_names &= all(map(_names_a_sample, names[corner + 1 :]))
-    return replace(
-        table, options=options, doubt_points=sheet.separator == ";", id=table.names[0] if has_names else None
-    )
-
-
-def _names_a_sample(cell: str) -> bool:
-    return cell.isdigit() or not is_number(cell)
-
-
 def _copies(rows: Cells, among: np.ndarray, header: list[str]) -> list[int]:
     """The rows that repeat the header, as where several exports were pasted together."""
     j = next(j for j in reversed(range(len(header))) if header[j])
@@ -141,7 +103,7 @@ def _copies(rows: Cells, among: np.ndarray, header: list[str]) -> list[int]:
     return [i for i in among[alike] if has_words and rows.row(i) == header]
 
 
-def _skipped(rows: Cells, which: list[int], why: str, unit: str) -> str:
+def skipped_note(rows: Cells, which: list[int], why: str, unit: str) -> str:
     spans = []
     for run in np.split(which, np.flatnonzero(np.diff(rows.lines[which]) > 1) + 1):
         start, end = rows.lines[run[[0, -1]]]

@@ -1,5 +1,6 @@
 """Rows that are no samples, but totals, means and the like of other rows. Their values tell, not their labels."""
 
+import re
 from collections.abc import Sequence
 from functools import cache
 
@@ -23,7 +24,12 @@ _FOOT = 16  # The most rows of statistics under a table.
 _COLUMNS = 24  # The most number columns that are checked.
 _TRIES = 20  # Rows with odd labels that may fail before the search for subtotals ends.
 # How seldom a sample may match as well by luck, in a row whose label is unlike the others' and in any other.
-_CHANCE_IF_ODD, _CHANCE = 0.05, 1e-4
+_CHANCE_IF_ODD, _CHANCE = 0.02, 1e-4
+# Trying many statistics gives luck more room. These factors allow for it, and least for those that people use most:
+# the sum, mean, count and standard deviation, then all the others, then sums mixed with means.
+_ALLOWANCE = np.array([2, 2, 4, 4, *[30] * 12, 8])
+# Values of few digits could match by luck. Where they do match, a label that claims just that statistic settles it.
+_CLAIMS = {0: r"(grand |sub)?(totals?|sum|summe|gesamt)\W*", 1: r"(mean|average)\W*", 7: r"median\W*"}
 
 
 def find_statistics(
@@ -56,19 +62,22 @@ class _Check:
     def foot(self, among: np.ndarray) -> list[int]:
         """The longest run of last rows that are statistics of those above."""
         for count in range(min(_FOOT, len(among) - 2), 0, -1):
-            above, joint, needed = among[:-count], 1.0, _CHANCE_IF_ODD
+            above, chances, odd = among[:-count], list[float](), []
             for row in among[-count:]:
-                if (odd := self._is_odd(row, above)) is None:
+                odd.append(self._is_odd(row, above))
+                chance = None if odd[-1] is None else self._chance(row, above, above, bool(odd[-1]))
+                # Under sure statistics a labelled row is one too, although of a kind that is not checked.
+                follows = odd[-1] is not None and np.prod(chances) < _CHANCE and (odd[-1] or self.labels)
+                if chance is None and not follows:
                     break
-                chance = self._chance(row, above, above, odd)
-                # Under sure statistics, a labelled row is one too, although of a kind that is not checked.
-                if chance is None and joint < _CHANCE and (odd or self.labels):
-                    continue
-                if chance is None or (row == among[-count] and not odd and chance > _CHANCE_IF_ODD):
-                    break
-                joint, needed = joint * chance, needed if odd else _CHANCE
+                chances.append(1.0 if chance is None else chance)
             else:
-                if joint < needed:
+                unsure = [
+                    chance > _CHANCE_IF_ODD and not is_odd
+                    for chance, is_odd in zip(chances, odd, strict=True)
+                ]
+                needed = _CHANCE_IF_ODD if all(odd) else _CHANCE
+                if np.prod(chances) < needed and not unsure[0] and sum(unsure) * 2 <= count:
                     return among[-count:].tolist()
         return []
 
@@ -109,17 +118,26 @@ class _Check:
             return None if not odd else 0.0 if UNCOMPUTED in cells else 1.0
         if not odd and len(filled) < len(self.numeric):
             return None
-        chances, misses, is_copy = np.array(1.0), np.array(0), np.ones(len(of), dtype=bool)
-        for j in filled[:_COLUMNS]:
+        filled, allowed = filled[:_COLUMNS], odd * (min(len(filled), _COLUMNS) // 3)
+        chances, misses = _ALLOWANCE.astype(float), np.zeros(len(_ALLOWANCE))
+        is_copy, as_near = np.ones(len(of), dtype=bool), np.array(True)
+        for j in filled:
             column = self.values(j)
-            chance = _chances(column[row], column[of], column[samples])
+            chance, near = _nearness(column[row], column[of], column[samples[-2000:]])
             chances, misses = chances * np.nan_to_num(chance, nan=1.0), misses + np.isnan(chance)
-            is_copy &= column[of] == column[row]
+            is_copy, as_near = is_copy & (column[of] == column[row]), as_near & near
             # Under a label of its own, a row may also sum up a column in some other way.
-            if not (fits := misses <= odd * (min(len(filled), _COLUMNS) // 3)).any():
+            if not (fits := misses <= allowed).any():
                 return None
+        label = next(filter(None, cells)).casefold()
+        if any(re.fullmatch(claim, label) and not misses[k] for k, claim in _CLAIMS.items()):
+            return 0.0
         # The last of two like samples is also their maximum.
-        return 1.0 if is_copy.any() and len(filled) > 1 else float(chances[fits].min())
+        if is_copy.any() and not odd:
+            return 1.0
+        # Columns that move together are less evidence than their number, which the samples themselves show.
+        shares = _ALLOWANCE * (as_near.sum(axis=0) - 1) / len(as_near)
+        return min(1.0, np.maximum(chances * (2 * len(filled)) ** misses, shares)[fits].min())
 
     def _values(self, j: int) -> np.ndarray:
         cells = without(self.rows.column(j), MISSING)
@@ -127,28 +145,30 @@ class _Check:
         return parse(cells, decimal_shown(cells[-1000:]) or ".") if values is None else values
 
 
-def _chances(value: float, of: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """For each statistic, the share of samples as near to it as the value is; NaN unless it rounds to the value."""
-    of, samples = of[np.isfinite(of)], samples[np.isfinite(samples)]
-    if not len(of) or not len(samples) or not np.isfinite(value):
-        return np.array(np.nan)
+def _nearness(value: float, of: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each statistic, the chance of coming as near as the value does, and the samples that do.
+
+    The chance is NaN unless the statistic rounds to the value.
+    """
+    of = of[np.isfinite(of)]
+    if not len(of) or not np.isfinite(value) or not np.isfinite(samples).any():
+        return np.array(np.nan), np.ones((len(samples), 1), dtype=bool)
     n, mean, (low, *quartiles, high) = len(of), of.mean(), np.quantile(of, [0, 0.25, 0.5, 0.75, 1])
     with np.errstate(all="ignore"):
         spread = of.std()
         sd = spread * np.sqrt(np.divide(n, n - 1))
-        spreads = [spread, sd, spread**2, sd**2, sd / n**0.5, sd / mean, 100 * sd / mean, high - low]
-    statistics = np.array([of.sum(), mean, n, low, high, *quartiles, *spreads])
+        spreads = [spread, spread**2, sd**2, sd / n**0.5, sd / mean, 100 * sd / mean, high - low]
+    statistics = np.array([of.sum(), mean, n, sd, low, high, *quartiles, *spreads])
     # The statistic may have been taken before the samples were rounded, unless they are whole numbers.
-    rounding = np.full(len(statistics), last_digit(of[:100]) % 1 / 2)
-    rounding[[0, 2, -1]] *= [n**0.5, 0, 2]
+    rounding = np.full(len(statistics), last_digit(of[:100]) % 1 * 0.49)
+    rounding[[0, 2, -1]] *= [2 * n**0.5, 0, 3]
     own = last_digit(np.array([value])) / 2 + 1e-9 * abs(value)
     distance = np.abs(statistics - value)
-    near = np.maximum(distance, own)
-    if samples.min() <= value <= samples.max():
-        share = np.mean(np.abs(samples[-2000:, None] - statistics) <= near, axis=0)
-        chances = np.maximum(share, 2 * near / (np.ptp(samples) or 1e-300))
-    else:
-        chances = np.minimum(1 / (len(samples) + 1), 2 * near / max(abs(value), np.ptp(samples), 1e-300))
-    chances = np.where(distance <= own + rounding, np.minimum(chances, 1), np.nan)
+    reach = np.maximum(distance, own)
+    # Outside the samples' range, only the value's own digits speak for it.
+    is_inside = np.nanmin(samples) <= value <= np.nanmax(samples)
+    width = 2.5 * np.nanstd(samples) if is_inside else abs(value)
+    chances = np.where(distance <= own + rounding, 2 * reach / np.maximum(width, 2 * reach + 1e-300), np.nan)
+    near = (np.abs(samples[:, None] - statistics) <= reach) | np.isnan(chances)
     # A row of totals often has the mean where a sum would make no sense.
-    return np.append(chances, np.fmin(chances[0], chances[1]))
+    return np.append(chances, np.fmin(*chances[:2])), np.column_stack([near, near[:, 0] & near[:, 1]])

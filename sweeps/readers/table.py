@@ -157,7 +157,13 @@ class Table:
         """Whether numbers outnumber words, in cells or in kinds: 500 times "pending" is still one word."""
         if name in self.declared:
             return False
-        if self._plain(name) is not None:
+        if (plain := self._plain(name)) is not None:
+            # With no number at all, two words such as None and Na are categories, and one is an empty column.
+            if np.isnan(plain).all() and self._is_text(name):
+                return (
+                    len(without(self.columns[name], NEVER_WORDS | self.options.marks).drop_null().unique())
+                    < 2
+                )
             return True
         cells = self._filled(self._computed(name)).drop_null()
         numbers = spelled(cells, ".") | spelled(cells, ",")

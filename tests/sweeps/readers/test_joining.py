@@ -84,7 +84,9 @@ def test_the_lab_may_be_another_sheet(tmp_path):
 def test_samples_in_columns_are_found_by_where_the_target_stands(opened, title, first, names):
     frame = SPECTRA.set_axis(names)
     frame.insert(0 if first else 30, "fat", FAT)
-    table = opened(title + frame.T.to_csv(sep=";", decimal=",", index_label="nm"))
+    turned = pd.concat([frame.T, frame.T.agg(["sum"])]) if title else frame.T
+    table = opened(title + turned.to_csv(sep=";", decimal=",", index_label="nm"))
+    assert len(table.names) == 32
     check(table)
     assert table.verbatim(table.id).tolist() == list(map(str, names))
 

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from sweeps.errors import SweepError
 from sweeps.readers import formats, read_table
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*skipped as")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(skipped as|row names)")
 
 CLEAN = pd.DataFrame(
     {
@@ -216,6 +216,10 @@ def test_a_common_word_is_a_category_although_it_marks_gaps_among_numbers(read, 
 @pytest.mark.parametrize(("word", "y", "gaps"), [("NA", 1, 1), ("?", 1, 1), ("-", "-", 1), ("None", 1, 0)])
 def test_a_rare_word_is_a_gap_if_the_file_writes_gaps_so(read, word, y, gaps):
     assert read(f"wash,y\nacid,{y}\n{word},3\n" + "acid,1.5\nbase,2.5\n" * 6).wash.isna().sum() == gaps
+
+
+def test_words_that_all_look_like_gaps_are_categories(read):
+    assert read("salt,y\nNone,1\nNa,2\nNone,4\n").salt.tolist() == ["None", "Na", "None"]
 
 
 def test_none_is_a_level_of_codes_taken_as_text(read):

@@ -49,6 +49,7 @@ def test_statistics_without_a_label_or_of_one_column(count):
     assert count(pd.concat([frame, frame.agg(["mean", "std"])]), index=False) == 24
     assert count(pd.concat([frame, frame[["fat"]].agg(["mean"]).round(2)])) == 24
     assert count(pd.concat([frame, frame.describe()])) == 24
+    assert count(pd.concat([frame, frame.agg(["mean"]).round()])) == 24
 
 
 def test_statistics_above_the_rows_and_between_them(count):
@@ -61,6 +62,8 @@ def test_statistics_above_the_rows_and_between_them(count):
 def test_samples_that_look_like_statistics_stay(count):
     frame = samples([*IDS["numbered"], "average", "Total"])
     assert count(frame.round(3)) == 26
+    frame.loc["Blank"] = 0
+    assert count(frame.round(3)) == 27
     design = pd.DataFrame([[a, b, np.nan] for a in (0.25, 0.75) for b in (1.5, 2.5)] * 2 + [[0.5, 2, np.nan]])
     design.iloc[:4, 2] = [3.1, 4.7, 2.2, 5.9]
     assert count(design.add_prefix("x"), index=False) == 9
@@ -76,4 +79,5 @@ def test_no_row_of_random_tables_is_taken_for_a_statistic(count):
     for _ in range(60):
         rows, columns = rng.integers(4, 25), rng.integers(1, 5)
         frame = pd.DataFrame(rng.normal(5, 2, (rows, columns)).round(rng.integers(3))).add_prefix("x")
+        frame = frame.apply(np.sort) if rng.integers(2) else frame
         assert count(frame.set_axis(IDS["words"][:rows]), index=bool(rng.integers(2))) == rows
