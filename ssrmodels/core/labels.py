@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from numbers import Integral
 from typing import Any
 
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.folds import divide, group_codes
-from ssrmodels.core.rows import is_pairwise, own_copy, take
+from ssrmodels.core.rows import as_table, is_pairwise, own_copy, take
 
 # The parameters in which our searches keep their candidates.
 GRIDS = ("param_grid", "distributions")
@@ -61,14 +62,13 @@ def fit_on(estimator: Any, X: Any, y: Any, groups: Any = None, sample_weight: An
     """
     y = targets(y)
     known = ~np.isnan(y)
-    X, y, groups = visible(estimator, X if hasattr(X, "shape") else np.asarray(X), y, groups)
+    X, y, groups = visible(estimator, as_table(X), y, groups)
     if sample_weight is not None and len(y) < len(known):
         sample_weight = np.asarray(sample_weight)[known]
     given = fit_arguments(estimator, X, y, groups, sample_weight)
-    if given and not is_ours(type(estimator)):
-        with config_context(enable_metadata_routing=False):
-            estimator.fit(own_copy(X), y.copy(), **given)
-    else:
+    if is_ours(type(estimator)):
+        return estimator.fit(X, y, **given)
+    with config_context(enable_metadata_routing=False) if given else nullcontext():
         estimator.fit(own_copy(X), y.copy(), **given)
     for layer in layers(estimator):
         if _tunes(layer) and np.isnan(getattr(layer, "best_score_", 0.0)):
@@ -78,7 +78,8 @@ def fit_on(estimator: Any, X: Any, y: Any, groups: Any = None, sample_weight: An
 
 def predict_with(estimator: Any, X: Any) -> Floats:
     """Any regressor's predictions, made from a copy."""
-    predicted = np.ma.filled(np.ma.array(estimator.predict(own_copy(X)), dtype=float, copy=True), np.nan)
+    found = estimator.predict(X if is_ours(type(estimator)) else own_copy(X))
+    predicted = found.filled(np.nan) if isinstance(found, np.ma.MaskedArray) else np.array(found, dtype=float)
     if predicted.size != X.shape[0]:
         name = type(estimator).__name__
         raise ValueError(f"{name} gave {predicted.size} predictions for {X.shape[0]} rows.")

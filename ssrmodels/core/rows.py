@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.utils import _safe_indexing, get_tags
+from sklearn.utils.validation import validate_data
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.scaling import Scaling
@@ -34,6 +35,16 @@ def as_table(X: Any) -> Any:
     table = np.asarray(X)
     # NumPy would turn the numbers that stand beside text into text.
     return table if table.dtype.kind in "biufc" else np.asarray(X, dtype=object)
+
+
+def check_columns(estimator: Any, X: Any, reset: bool) -> None:
+    """Note a table's columns on an estimator, or hold a later table to them."""
+    # scikit-learn's check takes longer than a small fit.
+    plain = type(X) is np.ndarray and not hasattr(estimator, "feature_names_in_")
+    if plain and X.ndim == 2 and (reset or X.shape[1] == estimator.n_features_in_):
+        estimator.n_features_in_ = X.shape[1]
+    elif len(X.shape) == 2:
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
 
 
 def is_pairwise(estimator: Any) -> bool:

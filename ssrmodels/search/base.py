@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_consistent_length, validate_data
+from sklearn.utils.validation import check_consistent_length
 
 from ssrmodels.core import limits
 from ssrmodels.core.arrays import Floats, Integers, weights
@@ -25,7 +25,7 @@ from ssrmodels.core.labels import (
     targets,
 )
 from ssrmodels.core.model import FitError, Model, Regressor, is_fast
-from ssrmodels.core.rows import Standardiser, as_table, is_pairwise, take
+from ssrmodels.core.rows import Standardiser, as_table, check_columns, is_pairwise, take
 from ssrmodels.core.scoring import Criterion
 from ssrmodels.core.selection import best
 from ssrmodels.search.candidates import default_grid, last_step, product_of
@@ -138,7 +138,7 @@ class Search(Regressor):
         cells = n_cells if n_cells and self.stored_grid().axes else self.grid().size
         unlabelled = n_unlabelled if self.semi_supervised else 0
         shape, rows = (n_labelled, unlabelled, n_features), n_labelled + unlabelled
-        prefix, last = last_step(self.estimator)
+        prefix, _, last = last_step(self.estimator)
         if is_fast(last):
             each = Workload(1, last.seconds(*shape) + 4e-5 * bool(prefix), last.memory(rows))
             helper = last.helper() if hasattr(last, "helper") and unlabelled else None
@@ -179,7 +179,7 @@ class Search(Regressor):
         return product_of(self.estimator, given)
 
     def _scored(self, job: Job, cells: Integers, strict: bool) -> Iterator[Scored]:
-        return score(self.estimator, self.grid(), cells, job, strict, self._cores())
+        return score(self.grid(), cells, job, strict, self._cores())
 
     def _cores(self) -> int:
         if self.n_jobs is None:
@@ -199,8 +199,8 @@ class Search(Regressor):
         if is_fast(self.estimator):
             return self._features(X, reset)
         X = as_table(X)
-        if len(X.shape) == 2 and reset:
-            validate_data(self, X, skip_check_array=True)
+        if reset or self.scaling() is True:
+            check_columns(self, X, reset)
         return X
 
     def _job(self, X: Any, y: Any, groups: Any, sample_weight: Any, final: bool) -> Job:

@@ -26,12 +26,17 @@ _DIGITS = 10
 _TRIES_FOR_A_DRAW = 20
 
 
-def last_step(estimator: Any) -> tuple[str, Any]:
-    """The prefix of a pipeline's last parameters, and that step. Any other estimator is its own last step."""
+def last_step(estimator: Any) -> tuple[str, list[Any], Any]:
+    """The prefix of a pipeline's last parameters, its earlier steps and its last. Any other estimator is its own."""
     if type(estimator) is not Pipeline or estimator.transform_input:
-        return "", estimator
-    name, last = estimator.steps[-1]
-    return f"{name}__", last
+        return "", [], estimator
+    *earlier, (name, last) = estimator.steps
+    prefix, inner, last = last_step(last)
+    return (
+        f"{name}__{prefix}",
+        [step for _, step in earlier if step not in (None, "passthrough")] + inner,
+        last,
+    )
 
 
 def default_grid(estimator: Any) -> dict[str, Any]:
@@ -107,7 +112,7 @@ class _Variant:
     declared: Mapping[str, Parameter]
 
     def has_path(self, name: str) -> bool:
-        prefix, last = last_step(self.estimator)
+        prefix, _, last = last_step(self.estimator)
         own = is_fast(last) and name.startswith(prefix) and last.parameters.get(name.removeprefix(prefix))
         return bool(own and own.path)
 
@@ -196,7 +201,7 @@ def _listed(name: str, given: Any) -> list[Any]:
 
 def _key(value: Any) -> tuple[Any, ...]:
     """Orders values, and tells 1 from 1.0: to a forest, one is a feature and the other is all of them."""
-    if isinstance(value, Real) and value == value:
+    if isinstance(value, float | Real) and value == value:
         return 0, value, type(value).__name__
     return 1, type(value).__name__ if hasattr(value, "get_params") else "", identity(value)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ssrmodels.core.arrays import Floats, Integers
 from ssrmodels.core.model import FitError
-from ssrmodels.core.selection import contenders
+from ssrmodels.core.selection import contenders, tied
 from ssrmodels.core.splits import Fits, Functions
 from ssrmodels.search.fitting import Fitted, Steps, describe
 from ssrmodels.search.job import Job
@@ -60,13 +60,18 @@ def evaluate(
     recorder = _Recorder(out, job, cache(lambda: job.features(read(X_test))), strict)
     # Only paths that hold a contender are kept, since each may hold on to a large matrix.
     kept: dict[int, tuple[Scored, int]] = {}
+    least = np.inf
     for path in scored:
         places = np.searchsorted(cells, path.cells)
         recorder.record(places, path)
-        kept.update({place: (path, k) for k, place in enumerate(places.tolist()) if k not in path.errors})
-        alive = np.fromiter(kept, dtype=np.intp)
-        alive = alive[contenders(np.zeros_like(alive), alive, out.cv[job.criterion.key][alive])]
-        kept = {place: kept[place] for place in alive.tolist()}
+        losses = path.cv[job.criterion.key]
+        least = np.fmin(least, np.fmin.reduce(losses))
+        near = np.flatnonzero(tied(losses, least) if job.folds else [not path.errors])
+        kept.update({int(places[k]): (path, k) for k in near.tolist()})
+        if len(near) and len(kept) > 1:
+            alive = np.fromiter(kept, dtype=np.intp)
+            alive = alive[contenders(np.zeros_like(alive), alive, out.cv[job.criterion.key][alive])]
+            kept = {place: kept[place] for place in alive.tolist()}
     for place, (path, k) in kept.items():
         recorder.finalise(place, path, k, confirm)
     return out

@@ -1,7 +1,7 @@
 """Fit one path of cells in one round: along the path for our models, and by `fit` and `predict` for any other."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -56,34 +56,27 @@ def describe(error: Exception) -> str:
 
 
 def fit_round(
-    job: Job, round: Round, steps: list[Any], paths: Iterable[tuple[Any, Path]], strict: bool
+    job: Job, round: Round, steps: list[Any], paths: list[tuple[Any, Path]], strict: bool
 ) -> Iterator[list[Fitted]]:
-    """Fit each last step along its path. A failure is raised if `strict`, and otherwise spoils only its own cell."""
-    fitters: dict[tuple[bool, bool], _Together | _Alone] = {}
+    """Fit last steps of one kind along their paths. Unless `strict`, a failure spoils only its own cell."""
+    fitter = _Together(round) if round.shared else _Alone(job, round, steps, paths[0][0])
     for model, path in paths:
-        kind = is_fast(model), is_semi_supervised(model)
-        if kind not in fitters:
-            fitters[kind] = _Together(round) if round.shared else _Alone(job, round, steps, model)
-        yield list(_guarded(fitters[kind], model, path, 0, strict))
+        yield _guarded(fitter, model, path, 0, strict)
 
 
-def _guarded(
-    fitter: "_Together | _Alone", model: Any, path: Path, first: int, strict: bool
-) -> Iterator[Fitted]:
+def _guarded(fitter: "_Together | _Alone", model: Any, path: Path, first: int, strict: bool) -> list[Fitted]:
     count = len(path.cells)
     try:
-        found = [Fitted(slice(first, first + count), *fitter.fit(model, path))]
+        return [Fitted(slice(first, first + count), *fitter.fit(model, path))]
     except Exception as error:
         if strict:
             raise
         if count > 1:
             alone = (_guarded(fitter, model, path.part(slice(k, k + 1)), k, strict) for k in range(count))
-            found = [fitted for each in alone for fitted in each]
-        else:
-            nothing = np.full((1, len(fitter.round.places)), np.nan)
-            failed = Fits(nothing, None, errors={0: describe(error)})
-            found = [Fitted(slice(first, first + 1), nothing, failed, Scaling([0.0], [1.0]), NO_STEPS)]
-    yield from found
+            return [fitted for each in alone for fitted in each]
+        nothing = np.full((1, len(fitter.round.places)), np.nan)
+        failed = Fits(nothing, None, errors={0: describe(error)})
+        return [Fitted(slice(first, first + 1), nothing, failed, Scaling([0.0], [1.0]), NO_STEPS)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.folds import assign_folds
+from ssrmodels.core.grid import Grid
 from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with
 from ssrmodels.core.model import is_fast
 from ssrmodels.core.rows import is_pairwise, take
@@ -21,6 +22,7 @@ from ssrmodels.core.splits import Splits
 from ssrmodels.search.grid_cv import GridCV
 from ssrmodels.search.inner import in_units, with_few_folds
 from ssrmodels.search.job import Data
+from ssrmodels.search.scaled import Scaled
 
 
 def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
@@ -30,7 +32,8 @@ def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
         return filled
     groups = np.arange(len(splits.X)) if splits.groups is None else splits.groups
     units = [len(set(groups[weight > 0].tolist())) for weight in splits.weight]
-    tuned = _tuned_at_once(pilot, splits, units) if len(splits) > 1 and shares_a_kernel(pilot) else None
+    grid = shared_grid(pilot) if len(splits) > 1 else None
+    tuned = None if grid is None else _tuned_at_once(pilot, grid, splits, units)
     weighted = ((splits.weight != 0) & (splits.weight != 1)).any()
     semi_supervised, pairwise = is_semi_supervised(pilot), is_pairwise(pilot)
     for number, (y, weight) in enumerate(zip(filled, splits.weight, strict=True)):
@@ -53,30 +56,22 @@ def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
     return filled
 
 
-def shares_a_kernel(search: Any) -> bool:
-    """Whether this is a `GridCV`, on a built-in loss, whose kernel does not depend on which rows are labelled."""
+def shared_grid(search: Any) -> Grid | None:
+    """The grid of a `GridCV`, on a built-in loss, whose kernel does not depend on which rows are labelled."""
     if type(search) is not GridCV or not isinstance(search.cv, int) or search.scaling() is True:
-        return False
-    model, grid = search.estimator, search.grid()
-    if (
-        not is_fast(model)
-        or model.semi_supervised
-        or grid.listed is not None
-        or search.criterion().key == "loss"
-    ):
-        return False
+        return None
+    model = search.estimator
+    if not (is_fast(model) and getattr(model, "shares_kernel", False)) or search.criterion().key == "loss":
+        return None
+    grid = search.grid()
     swept = {axis.name: axis.values for axis in grid.axes}
-    widths = swept.get("sigma2", [getattr(model, "sigma2", None)])
-    return (
-        getattr(model, "shares_kernel", False)
-        and swept.keys() <= model.parameters.keys()
-        and None not in widths
-    )
+    fixed_width = None not in swept.get("sigma2", [model.sigma2])
+    return grid if fixed_width and grid.listed is None and swept.keys() <= model.parameters.keys() else None
 
 
-def _tuned_at_once(search: GridCV, outer: Splits, units: list[int]) -> list[Any] | None:
+def _tuned_at_once(search: GridCV, grid: Grid, outer: Splits, units: list[int]) -> list[Any] | None:
     """The unfitted model that the search picks on each split. None if any fit fails."""
-    rows, grid = outer.labelled, search.grid()
+    rows = outer.labelled
     X = take(outer.X, rows, rows if is_pairwise(search) else None)
     groups = None if outer.groups is None else outer.groups[rows]
     parts, scalings, labels, shares, held_by, first = [], [], [], [], [], 0
@@ -99,13 +94,18 @@ def _tuned_at_once(search: GridCV, outer: Splits, units: list[int]) -> list[Any]
 
     errors, starts = np.empty((grid.size, len(outer))), np.cumsum([0, *map(len, labels[:-1])])
     for path in grid.paths(np.arange(grid.size)):
-        vars(model := copy.copy(search.estimator)).update(path.fixed)
         try:
-            fits = model.fit_grid(inner, path.varied, len(path.cells))
+            fits = _with(search.estimator, path.fixed).fit_grid(inner, path.varied, len(path.cells))
         except ValueError:
             return None
         if fits.errors:
             return None
         losses = loss(target.undo(fits.held_out, inner.fold) - truth) * share
         errors[path.cells] = np.add.reduceat(losses, starts, axis=1)
-    return [search.model_at(grid.values_at(best(column))) for column in errors.T]
+    models = [_with(search.estimator, grid.values_at(best(column))) for column in errors.T]
+    return [Scaled(model, "target") for model in models] if search.scaling() else models
+
+
+def _with(model: Any, values: dict[str, Any]) -> Any:
+    vars(model := copy.copy(model)).update(values)
+    return model

@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from ssrmodels.core.arrays import Floats, weights
 from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with, targets
 from ssrmodels.core.model import Regressor
-from ssrmodels.core.rows import Standardiser, as_table, is_pairwise, take
+from ssrmodels.core.rows import Standardiser, as_table, check_columns, is_pairwise, take
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.search.inner import in_units
 
@@ -60,6 +60,6 @@ class Scaled(Regressor):
 
     def _inputs(self, X: Any, reset: bool = False) -> Any:
         X = as_table(X)
-        if self.scale is True and len(X.shape) == 2:
-            validate_data(self, X, reset=reset, skip_check_array=True)
+        if self.scale is True:
+            check_columns(self, X, reset)
         return self._x.transform(X)

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice, pairwise
 from typing import Any
@@ -16,6 +16,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ssrmodels.core import limits
 from ssrmodels.core.arrays import Floats, Integers
 from ssrmodels.core.grid import Grid, Path
+from ssrmodels.core.labels import is_semi_supervised
 from ssrmodels.core.model import FitError, is_fast
 from ssrmodels.search.candidates import last_step
 from ssrmodels.search.fitting import Fitted, fit_round
@@ -47,14 +48,13 @@ class _Batch:
 
     steps: list[Any]
     rounds: list[Round]
-    paths: list[tuple[Any, Path]]
+    fast: bool
+    paths: list[tuple[Any, Path]] = field(default_factory=list)
 
 
-def score(
-    estimator: Any, grid: Grid, cells: Integers, job: Job, strict: bool, cores: int = 1
-) -> Iterator[Scored]:
+def score(grid: Grid, cells: Integers, job: Job, strict: bool, cores: int = 1) -> Iterator[Scored]:
     """Score the cells, path by path. A failure is raised if `strict`, and otherwise spoils only its own cell."""
-    batches = list(_batches(estimator, grid, cells, job))
+    batches = list(_batches(grid, cells, job))
     if cores > 1:
         batches = [piece for batch in batches for piece in _pieces(batch, cores, len(batches))]
     done = _in_turn(batches, job, strict) if cores == 1 else _at_once(batches, job, strict, cores)
@@ -71,42 +71,63 @@ def judged(held_out: Floats, errors: dict[int, str], job: Job) -> dict[str, Floa
         }
     with np.errstate(invalid="ignore", over="ignore"):
         cv, failures = job.criterion.errors(held_out, job.truth)
-    for k in np.flatnonzero(~np.isfinite(cv["mse"])).tolist():
-        failures[k] = "a held-out prediction is NaN or infinite"
+    if not math.isfinite(cv["mse"].sum()):
+        broken = np.flatnonzero(~np.isfinite(cv["mse"])).tolist()
+        failures |= dict.fromkeys(broken, "a held-out prediction is NaN or infinite")
     errors.update(failures | errors)
     for column in cv.values() if errors else ():
         column[list(errors)] = np.nan
     return cv
 
 
-def _batches(estimator: Any, grid: Grid, cells: Integers, job: Job) -> Iterator[_Batch]:
-    prefix, last = last_step(estimator)
-    variants: dict[Any, Any] = {}
+@dataclass(frozen=True, eq=False)
+class _Variant:
+    """The estimator with some of a cell's values. `declared` maps the names that its last step can take later."""
+
+    prefix: str
+    steps: list[Any]
+    last: Any
+    declared: dict[str, str]
+    fast: bool
+    semi_supervised: bool
+
+    @classmethod
+    def of(cls, estimator: Any) -> "_Variant":
+        prefix, steps, last = last_step(estimator)
+        fast = is_fast(last)
+        declared = {prefix + name: name for name in last.parameters} if fast else {}
+        return cls(prefix, steps, last, declared, fast, is_semi_supervised(last))
+
+
+def _batches(grid: Grid, cells: Integers, job: Job) -> Iterator[_Batch]:
+    variants: dict[Any, _Variant] = {}
     batches: dict[Any, _Batch] = {}
+
+    def variant_at(values: dict[str, Any]) -> _Variant:
+        if (key := _key(values)) not in variants:
+            variants[key] = _Variant.of(job.model_at(values))
+        return variants[key]
+
     for path in grid.paths(cells):
         # Cells that differ only in what a model declares share one estimator, and so the work of its pilot.
-        swapped = path.fixed.get(prefix.removesuffix("__"), last)
-        names = {prefix + name: name for name in swapped.parameters} if is_fast(swapped) else {}
-        own = {names[n]: v for n, v in path.fixed.items() if n in names and not hasattr(v, "get_params")}
-        rest = {name: value for name, value in path.fixed.items() if names.get(name) not in own}
-        if (key := _key(rest)) not in variants:
-            variants[key] = job.model_at(rest)
-        whole = variants[key]
-        own_prefix, model = last_step(whole)
-        steps = (
-            [step for _, step in whole.steps[:-1] if step not in (None, "passthrough")] if own_prefix else []
-        )
-        if own:
-            vars(model := copy.copy(model)).update(own)
-        varied = {name.removeprefix(prefix): column for name, column in path.varied.items()}
-        shares = not prefix and is_fast(model)
-        earlier = {
-            name: value for name, value in rest.items() if prefix and not f"{name}__".startswith(prefix)
+        objects = {
+            name: value for name, value in path.fixed.items() if not isinstance(value, float | int | str)
         }
-        batch = batches.setdefault(
-            (shares, _key(earlier)), _Batch(steps, job.together if shares else job.apart, [])
-        )
-        batch.paths.append((model, Path(path.cells, path.fixed, varied)))
+        names = variant_at(objects).declared
+        rest = {name: value for name, value in path.fixed.items() if name in objects or name not in names}
+        variant = variant_at(rest)
+        model = copy.copy(variant.last) if variant.fast else variant.last
+        if variant.fast:
+            vars(model).update({names[name]: value for name, value in path.fixed.items() if name not in rest})
+        earlier = {name: value for name, value in rest.items() if not name.startswith(variant.prefix)}
+        if variant.prefix.count("__") == 1:
+            earlier.pop(variant.prefix.removesuffix("__"), None)
+        key = variant.prefix, variant.fast, variant.semi_supervised, _key(earlier)
+        if key not in batches:
+            rounds = job.together if variant.fast and not variant.prefix else job.apart
+            batches[key] = _Batch(variant.steps, rounds, variant.fast)
+        varied = {name.removeprefix(variant.prefix): column for name, column in path.varied.items()}
+        batches[key].paths.append((model, Path(path.cells, path.fixed, varied)))
     for batch in batches.values():
         waiting = sum(len(path.cells) for _, path in batch.paths) * len(job.held[0]) * (len(batch.rounds) > 1)
         yield from _dealt(batch, math.ceil(waiting / _MOST_WAITING))
@@ -124,7 +145,7 @@ def _dealt(batch: _Batch, count: int) -> list[_Batch]:
     paths = [
         (model, path.part(part)) for model, path in batch.paths for part in _slices(len(path.cells), each)
     ]
-    return [_Batch(batch.steps, batch.rounds, paths[part]) for part in _slices(len(paths), count)]
+    return [replace(batch, paths=paths[part]) for part in _slices(len(paths), count)]
 
 
 def _slices(length: int, count: int) -> list[slice]:
@@ -152,7 +173,7 @@ def _in_turn(batches: list[_Batch], job: Job, strict: bool) -> Iterator[Any]:
 def _at_once(batches: list[_Batch], job: Job, strict: bool, cores: int) -> Iterator[Any]:
     """Our solver lets go of Python's lock, so threads will do for it. Other libraries get processes."""
     tasks = [(round, batch.steps, batch.paths) for batch in batches for round in batch.rounds]
-    if not all(is_fast(model) for batch in batches for model, _ in batch.paths):
+    if not all(batch.fast for batch in batches):
         return iter(Parallel(cores)(delayed(_task)(job.lean(), strict, *task) for task in tasks))
     threads = ThreadPoolExecutor(cores, initializer=partial(set_config, **get_config()))
     try:
@@ -173,7 +194,7 @@ def _pooled(
     held_out, kkt = np.empty((count, len(job.held[0]))), np.full(count, np.nan)
     for round, pieces in zip(rounds, found, strict=True):
         for fitted in pieces:
-            held_out[fitted.part, round.places] = fitted.held_out
+            held_out[fitted.part, round.places if len(rounds) > 1 else slice(None)] = fitted.held_out
             errors.update({fitted.part.start + k: text for k, text in fitted.fits.errors.items()})
             if fitted.fits.kkt is not None:
                 kkt[fitted.part] = np.fmax(kkt[fitted.part], fitted.fits.kkt)
