@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ssrmodels.core.arrays import Flags, Floats, Integers
+from ssrmodels.core.jit import inner
 from ssrmodels.core.kernels import Gram
+from ssrmodels.core.lanes import bare, smaller
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,29 +32,35 @@ class Dual:
 
 
 class Table(NamedTuple):
-    """A `Dual`'s terms other than Q, as compiled code reads them. An axis of length 1 is shared."""
+    """A `Dual`'s terms other than Q, as compiled code reads them. An axis of length 1 is shared.
+
+    `present` has shape (lines, 1, n), and multiplies the bounds: 0 takes a row out of a line, whatever they say.
+    """
 
     z: Floats
     lower: Floats
     upper: Floats
+    present: Floats
     epsilon: Floats
     budget: Floats
     balanced: bool
     total: float
 
     @classmethod
-    def of(cls, dual: Dual) -> "Table":
+    def of(cls, dual: Dual, present: Flags | None = None) -> "Table":
         n = dual.z.shape[-1]
         vectors = _cube(dual.z, n), _cube(dual.lower, n), _cube(dual.upper, n)
+        present = np.ones((1, 1, n)) if present is None else _cube(present, n)
         numbers = _cube(dual.epsilon, 1), _cube(dual.budget, 1)
-        return cls(*vectors, *numbers, dual.total is not None, float(dual.total or 0))
+        return cls(*vectors, present, *numbers, dual.total is not None, float(dual.total or 0))
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return np.broadcast(*self[:5]).shape
+        return np.broadcast(*self[:6]).shape
 
     def problem(self, Q: Floats | Gram, line: int, cell: int) -> "Problem":
-        z, lower, upper, epsilon, budget = (term[line % len(term), cell % term.shape[1]] for term in self[:5])
+        z, lower, upper, present, epsilon, budget = (entry(term, line, cell) for term in self[:6])
+        lower, upper = lower * present, upper * present
         matrix = Q[line % len(Q)] if isinstance(Q, np.ndarray) else Q
         return Problem(matrix, z, lower, upper, epsilon[0], budget[0], self.total if self.balanced else None)
 
@@ -108,6 +116,12 @@ class Problem(Dual):
             max(0.0, self.budget - np.abs(beta).sum() + np.abs(own).sum()),
             None if self.total is None else self.total - beta.sum() + own.sum(),
         )
+
+
+@inner
+def entry(term: Floats, line: int, cell: int) -> Floats:
+    """One problem's vector, from a term of shape (1 or lines, 1 or cells, length)."""
+    return bare(term[smaller(line, term.shape[0] - 1), smaller(cell, term.shape[1] - 1)])
 
 
 def _largest(values: Floats, most: int) -> Integers:

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg
 
 from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.jit import compiled, inner
+from ssrmodels.core.jit import compiled_unless_quick, inner
 
 RADIAL = ("rbf", "laplacian", "matern")
 KERNELS = (*RADIAL, "linear", "poly", "precomputed")
@@ -235,11 +234,15 @@ def _plain(array: Floats) -> Floats:
     return array if array.flags.carray else np.array(array, order="C")
 
 
-_TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-_IN_ORDER = frozenset({"contract"})
+def _seconds(A: Floats, B: Floats) -> float:
+    """Rough time of K(A, B) in plain Python."""
+    return len(A) * len(B) * (5e-6 + 3e-7 * A.shape[1])
 
 
-@partial(inner, fastmath=_IN_ORDER)
+_TAYLOR = tuple(1 / math.factorial(power) for power in range(13))
+
+
+@inner
 def exp_of_negative(x: float) -> float:
     """exp(x) for x ≤ 0, to rounding. Unlike the C library's it vectorises. Below e^-100 it gives 0."""
     shifted = (
@@ -247,9 +250,13 @@ def exp_of_negative(x: float) -> float:
     )  # 1.5·2^52 + 1023 leaves the exponent in the low bits
     k = shifted - 6755399441056767.0
     rest = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
+    # Estrin's scheme, whose steps do not wait for one another.
+    c, square = _TAYLOR, rest * rest
+    fourth = square * square
+    low = (c[1] + c[2] * rest) + (c[3] + c[4] * rest) * square
+    middle = (c[5] + c[6] * rest) + (c[7] + c[8] * rest) * square
+    high = (c[9] + c[10] * rest) + (c[11] + c[12] * rest) * square
+    series = 1 + rest * (low + fourth * (middle + fourth * high))
     power = np.int64(np.float64(shifted).view(np.int64) << 52).view(np.float64)
     return series * power if x > -100.0 else 0.0
 
@@ -269,14 +276,15 @@ def _distances(x: Floats, features: Floats, start: int, out: Floats) -> None:
         )
         xa, xb, xc, xd = x[f], x[f + 1], x[f + 2], x[f + 3]
         for j in range(len(out)):
-            out[j] += (a[j] - xa) ** 2 + (b[j] - xb) ** 2 + (c[j] - xc) ** 2 + (d[j] - xd) ** 2
+            ga, gb, gc, gd = a[j] - xa, b[j] - xb, c[j] - xc, d[j] - xd
+            out[j] += (ga * ga + gb * gb) + (gc * gc + gd * gd)
     for f in range(whole, len(x)):
         a, xa = features[f, start:], x[f]
         for j in range(len(out)):
-            out[j] += (a[j] - xa) ** 2
+            out[j] += (a[j] - xa) * (a[j] - xa)
 
 
-@partial(compiled, fastmath=_IN_ORDER)
+@compiled_unless_quick(lambda A, features, *_: _seconds(A, features.T))
 def _differences(A: Floats, features: Floats, absolute: bool, out: Floats) -> None:
     """Sums of absolute differences, or else Euclidean distances."""
     for start in range(0, out.shape[1], _COLUMNS):
@@ -292,7 +300,7 @@ def _differences(A: Floats, features: Floats, absolute: bool, out: Floats) -> No
                     part[j] += abs(column[j] - value)
 
 
-@partial(compiled, fastmath=_IN_ORDER)
+@compiled_unless_quick(lambda A, features, *_: _seconds(A, features.T))
 def _rbf(A: Floats, features: Floats, rate: float, out: Floats) -> None:
     for i in range(len(A)):
         for start in range(0, out.shape[1], _COLUMNS):
@@ -302,7 +310,7 @@ def _rbf(A: Floats, features: Floats, rate: float, out: Floats) -> None:
                 part[j] = exp_of_negative(rate * part[j])
 
 
-@partial(compiled, fastmath=_IN_ORDER)
+@compiled_unless_quick(lambda _, centres, X, *__: _seconds(centres, X))
 def _rbf_sum(coef: Floats, centres: Floats, X: Floats, rate: float, tile: Floats, out: Floats) -> None:
     for start in range(0, len(X), _COLUMNS):
         total = out[start : start + _COLUMNS]
@@ -317,7 +325,7 @@ def _rbf_sum(coef: Floats, centres: Floats, X: Floats, rate: float, tile: Floats
                 total[j] += weight * exp_of_negative(rate * squared[j])
 
 
-@partial(compiled, fastmath=_IN_ORDER)
+@compiled_unless_quick(lambda values, _: 5e-6 * len(values))
 def _decay(values: Floats, rate: float) -> None:
     for j in range(len(values)):
         values[j] = exp_of_negative(rate * max(values[j], 0.0))

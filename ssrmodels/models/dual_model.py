@@ -7,9 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ssrmodels.core.arrays import Flags, Floats
-from ssrmodels.core.dual import Dual, Table
-from ssrmodels.core.jit import compiled
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.dual import Dual
 from ssrmodels.core.kernels import Expansion, Gram, Kernel, check_matrix
 from ssrmodels.core.parameters import Parameter
 from ssrmodels.core.splits import Fits, Splits
@@ -105,9 +104,7 @@ class DualModel(KernelModel):
         present = (weight > 0) | splits.unlabelled if self.semi_supervised else weight > 0
         if not self.overrides("dual"):
             dual = self.dual(K, y[:, None], weight[:, None])
-            stated, (lower, upper) = Table.of(dual), np.empty((2, len(weight), cells, len(splits.X)))
-            _mask(stated.lower, stated.upper, present, lower, upper)
-            return solve(replace(dual, lower=lower, upper=upper), solver, start), np.ndim(dual.budget) > 0
+            return solve(dual, solver, start, present[:, None]), np.ndim(dual.budget) > 0
         rows, found, budgeted = np.flatnonzero(present), [], False
         own = Gram(K.kernel, K.X[rows]) if isinstance(K, Gram) else K[np.ix_(rows, rows)]
         for dual in self._stated_singly(own, y[:, None, rows], weight[:, None, rows], cells):
@@ -189,15 +186,3 @@ def _final(solution: Solution, budgeted: bool, kernel: Kernel, X: Floats) -> Fit
         attributes={"support_": support, "dual_coef_": beta[:1, support]},
         errors={int(cell): text for (_, cell), text in solution.errors.items()},
     )
-
-
-@compiled
-def _mask(lowers: Floats, uppers: Floats, present: Flags, lower_out: Floats, upper_out: Floats) -> None:
-    """Write out the bounds, with zero on absent rows."""
-    for line in range(lower_out.shape[0]):
-        for cell in range(lower_out.shape[1]):
-            lower = lowers[line % lowers.shape[0], cell % lowers.shape[1]]
-            upper = uppers[line % uppers.shape[0], cell % uppers.shape[1]]
-            for i in range(len(lower)):
-                lower_out[line, cell, i] = lower[i] * present[line, i]
-                upper_out[line, cell, i] = upper[i] * present[line, i]

@@ -30,13 +30,15 @@ class Solution:
     errors: dict[tuple[int, int], str]
 
 
-def solve(dual: Dual, solver: str = "auto", start: tuple[Floats, Floats] | None = None) -> Solution:
+def solve(
+    dual: Dual, solver: str = "auto", start: tuple[Floats, Floats] | None = None, present: Flags | None = None
+) -> Solution:
     """Solve every problem of the table.
 
     With "auto" the active-set method goes first, and OSQP takes over what it leaves unsolved. `start` gives
     OSQP a warm (β, (intercept, tube)) for a single problem.
     """
-    table = Table.of(dual)
+    table = Table.of(dual, present)
     Q = dual.Q if isinstance(dual.Q, Gram) else np.array(dual.Q, dtype=float, order="C", copy=None, ndmin=3)
     if solver == "auto" and isinstance(Q, np.ndarray):
         beta, guess = walk(Q if Q.flags.writeable else Q.copy(), table)

@@ -5,119 +5,140 @@ Qβ and frees a block of the worst violators. The factor carries a tiny ridge, w
 singular direction straight to a bound; since residuals are exact, the ridge does not bias the solution.
 """
 
-import numpy as np
+from math import inf, sqrt
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.jit import inner
+from ssrmodels.core.lanes import (
+    WIDTH,
+    append,
+    blocks,
+    filled,
+    larger,
+    largest,
+    smaller,
+    tag_of,
+    tagged,
+    total,
+    where,
+)
 from ssrmodels.solvers.descent import descend
-from ssrmodels.solvers.factor import (
-    close_up,
-    extend,
-    forward,
-)
-from ssrmodels.solvers.state import (
-    ONES,
-    RESIDUAL,
-    SIGNS,
-    State,
-    catch_up,
-    keyed,
-    note_move,
-    row_of,
-    value_of,
-)
+from ssrmodels.solvers.factor import close_up, extend, forward
+from ssrmodels.solvers.state import State, catch_up
 
 
 @inner
-def minimise(state: State, Q: Floats, joining: int, bold: bool) -> bool:
-    """Whether the optimum was reached within the budget of rounds.
-
-    The first `joining` entries of `rows` after the factor's own are free rows that it still lacks.
-    """
-    numbers, n = state.numbers, len(state.beta)
-    afresh, progress = True, True
-    for attempt in range(200 + 20 * n):
-        old = numbers.size
-        numbers.size = new = old + joining
-        extend(state.R, state.rows, old, new, Q, numbers.shift, numbers.ridge, state.call)
-        _set_sides(state, old, new, 0 if afresh else old)
-        progress = descend(state, bold and attempt < 12)
-        numbers.size = close_up(state.R, state.rows, numbers.size, state.sides, state.keys)
-        for k in range(numbers.size):
-            note_move(state, state.rows[k])
-        catch_up(state, Q)
-        worst = price(state)
-        if value_of(worst) <= numbers.tolerance:
+def minimise(state: State, Q: Floats, bold: bool) -> bool:
+    """Whether the optimum was reached within the budget of rounds."""
+    numbers, beta, chosen = state.numbers, state.beta, state.chosen
+    afresh, joining = True, 0
+    for i in blocks(0, state.n):
+        inside = (beta[i] != 0) & (state.lower[i] < beta[i]) & (beta[i] < state.upper[i])
+        joining = append(chosen, joining, i, inside & (state.sign[i] == 0))
+    for attempt in range(200 + 20 * state.n):
+        close_up(state, joining)
+        _free(state, Q, joining, afresh)
+        progress = descend(state, bold & (attempt < 12))
+        catch_up(state, Q, _take_values(state))
+        worst, remaining = price(state)
+        if larger(worst, remaining) <= numbers.tolerance:
             return True
-        inside = 0
-        for k in range(numbers.size):
-            row = np.uintp(state.rows[k])
-            inside, state.keys[row] = max(inside, state.keys[row]), 0
-        afresh = value_of(inside) > 0.5 * numbers.tolerance
+        afresh = remaining > 0.5 * numbers.tolerance
         # One row at a time cannot cycle where a block might.
-        block = 1 + max(numbers.size - 12, 0) // 5 + n // 200
-        joining = _free_violators(state, worst, block if progress else 1)
+        most = 1 + larger(numbers.positive + numbers.negative - 12, 0) // 5 + state.n // 200
+        least = larger(0.01 * larger(worst, remaining), numbers.tolerance)
+        joining = _choose(state, worst, least, where(progress, most, 1))
     return False
 
 
 @inner
-def price(state: State) -> int:
-    """Key each row by how fast moving it would lower the objective, and return the largest key."""
-    beta, keys = state.beta, state.keys
-    b, tube, worst = state.numbers.b, state.numbers.epsilon + state.numbers.tube, 0
-    for i in range(len(beta)):
-        r, value = state.z[i] - state.product[i] - b, beta[i]
-        up = r - (tube if value >= 0 else -tube) if value < state.upper[i] else 0.0
-        down = -r - (tube if value <= 0 else -tube) if value > state.lower[i] else 0.0
-        key = keyed(up if up > down else down, i)
-        keys[i] = key
-        worst = max(worst, key)
-    return worst
+def price(state: State) -> tuple[float, float]:
+    """How fast moving the worst pinned row, and the worst free one, would lower the objective.
+
+    The first is tagged, and `speed` holds the same for each pinned row.
+    """
+    b, tube = state.numbers.b, state.numbers.epsilon + state.numbers.tube
+    pinned = free = filled(0.0)
+    for i in blocks(0, state.n):
+        r, value, inside = state.z[i] - state.product[i] - b, state.beta[i], state.sign[i] != 0
+        up = where(value < state.upper[i], r - where(value >= 0, tube, -tube), 0.0)
+        down = where(value > state.lower[i], where(value <= 0, -tube, tube) - r, 0.0)
+        gain = larger(up, down)
+        state.speed[i] = key = tagged(where(inside, 0.0, gain), i)
+        pinned, free = larger(key, pinned), larger(where(inside, gain, 0.0), free)
+    return largest(pinned), largest(free)
 
 
 @inner
-def _free_violators(state: State, worst: int, most: int) -> int:
-    """Put up to `most` of the worst violators after the factor's rows, and return their number."""
-    numbers, keys = state.numbers, state.keys
-    chosen = state.rows[numbers.size :]
-    count = 0
-    if most == 1 and keys[row_of(worst)] == worst:
-        chosen[0], count = worst, 1
-    else:
-        least = keyed(max(numbers.tolerance, 0.01 * value_of(worst)), 0)
-        for i in range(len(keys)):
-            chosen[count] = keys[i]
-            count += keys[i] > least
-        while count > most:
-            # The mean of the keys is near the geometric mean of the violations.
-            base, offset = chosen[0], 0.0
-            for k in range(count):
-                offset += chosen[k] - base
-            least, before, count = base + int(np.floor(offset / count)), count, 0
-            for k in range(before):
-                chosen[count] = chosen[k]
-                count += chosen[k] > least
-    for k in range(count):
-        row = chosen[k] = row_of(chosen[k])
-        leaning = state.beta[row] if state.beta[row] != 0 else state.z[row] - state.product[row] - numbers.b
-        state.sign[row] = 1.0 if leaning > 0 else -1.0
-    return count
+def _choose(state: State, worst: float, least: float, most: int) -> int:
+    """List up to `most` of the worst violators, none below `least`, and return their number."""
+    if (most == 1) | (worst <= least):
+        state.chosen[0] = tag_of(worst)
+        return where(worst > least, 1, 0)
+    trial, count = least, 0
+    for _ in range(12):
+        above = filled(0.0)
+        for i in blocks(0, state.n):
+            above += where(state.speed[i] > trial, 1.0, 0.0)
+        found = total(above)
+        enough = (found > 0.6 * most) | (trial == least)
+        least, worst = where(enough, trial, least), where(enough, worst, trial)
+        if enough & (found <= most):
+            break
+        trial = 0.5 * (sqrt(least) * sqrt(worst) + 0.5 * (least + worst))
+    for i in blocks(0, state.n):
+        count = append(state.chosen, count, i, state.speed[i] > least)
+    return smaller(count, most)
 
 
 @inner
-def _set_sides(state: State, old: int, new: int, unsolved: int) -> None:
-    """Extend the right-hand sides to the new rows. Residuals before `unsolved` are zero."""
-    numbers, sides = state.numbers, state.sides
-    tube = numbers.epsilon + numbers.tube
-    for k in range(unsolved):
-        sides[RESIDUAL, k] = 0.0
-    for k in range(unsolved, new):
-        row = state.rows[k]
-        sides[RESIDUAL, k] = state.z[row] - state.product[row] - numbers.b - tube * state.sign[row]
+def _free(state: State, Q: Floats, joining: int, afresh: bool) -> None:
+    """Give the chosen rows places in the factor. The others' residuals are zero, unless taken `afresh`."""
+    numbers, rows, beta, sign = state.numbers, state.rows, state.beta, state.sign
+    old, tube = numbers.size, numbers.epsilon + numbers.tube
+    numbers.size = new = old + joining
     for k in range(old, new):
-        sides[ONES, k], sides[SIGNS, k] = 1.0, state.sign[state.rows[k]]
-    forward(state.R, unsolved, new, sides[RESIDUAL], unsolved)
-    if numbers.balanced:
-        forward(state.R, old, new, sides[ONES], 0)
-    if numbers.budget < np.inf:
-        forward(state.R, old, new, sides[SIGNS], 0)
+        row = rows[k] = state.chosen[k - old]
+        rising = where(beta[row] != 0, beta[row], state.z[row] - state.product[row] - numbers.b) > 0
+        sign[row] = state.signs[k] = where(rising, 1.0, -1.0)
+        state.ones[k] = 1.0
+        numbers.positive += rising
+        numbers.negative += not rising
+    for start in range(old, new, 4 * WIDTH):
+        extend(state, Q, start, smaller(start + 4 * WIDTH, new))
+    for i in blocks(0, old):
+        state.residual[i] = 0.0
+    first = where(afresh, 0, old)
+    for k in range(first, new):
+        row = rows[k]
+        state.residual[k] = state.z[row] - state.product[row] - numbers.b - tube * sign[row]
+        state.value[k] = beta[row]
+        state.low[k] = where(sign[row] < 0, state.lower[row], 0.0)
+        state.high[k] = where(sign[row] > 0, state.upper[row], 0.0)
+    for side in range(3):
+        needed = (
+            (side == 0) | ((side == 1) & (numbers.balanced != 0)) | ((side == 2) & (numbers.budget < inf))
+        )
+        forward(state.U, where(side == 0, first, old), where(needed, new, 0), state.by_place[1 + side])
+    for i in blocks(0, new):
+        # A hole stays where it is.
+        live = state.inverse[i] > 0
+        state.value[i] = state.counted[i] = where(live, state.value[i], 0.0)
+        state.low[i], state.high[i] = where(live, state.low[i], 0.0), where(live, state.high[i], 0.0)
+
+
+@inner
+def _take_values(state: State) -> int:
+    """Write the values that have moved into β, list their rows and their steps, and return their number."""
+    numbers, listed, value, before = state.numbers, state.listed, state.value, state.counted
+    count, net, used = 0, filled(0.0), filled(0.0)
+    for i in blocks(0, numbers.size):
+        count = append(listed, count, i, value[i] != before[i])
+        net, used = net + (value[i] - before[i]), used + (abs(value[i]) - abs(before[i]))
+    numbers.deficit -= total(net)
+    numbers.slack -= total(used)
+    for k in range(count):
+        place = listed[k]
+        listed[k] = row = state.rows[place]
+        state.step[k], state.beta[row] = value[place] - before[place], value[place]
+    return count

@@ -9,12 +9,14 @@ minimisers of the primal loss, never from testing β against its bounds.
 """
 
 from dataclasses import dataclass
+from math import inf, sqrt
 
 import numpy as np
 
 from ssrmodels.core.arrays import Floats
-from ssrmodels.core.dual import Problem, Table
-from ssrmodels.core.jit import compiled, inner
+from ssrmodels.core.dual import Problem, Table, entry
+from ssrmodels.core.jit import compiled_unless_quick, inner
+from ssrmodels.core.lanes import bare, blocks, filled, larger, largest, read, room_for, smaller, total, where
 
 KKT_LIMIT = 1e-6
 
@@ -34,7 +36,7 @@ def check(table: Table, diagonal: Floats, beta: Floats, product: Floats, guess: 
     `guess` holds a rough intercept and tube for each problem. It affects only the time taken.
     """
     found = np.empty((3, *beta.shape[:2]))
-    _check(*table, diagonal, beta, product, guess, np.empty((3, beta.shape[2])), found)
+    _check(beta, product, guess, diagonal[:, None], *table, room_for(8, beta.shape[2]), found)
     return Verdict(*found)
 
 
@@ -46,144 +48,133 @@ def check_one(problem: Problem, beta: Floats, product: Floats, guess: Floats) ->
 
 @inner
 def _minimisers(
-    slope: float, above: Floats, up: Floats, below: Floats, down: Floats, t: float, near: float
-) -> tuple:
+    slope: float, above: Floats, up: Floats, below: Floats, down: Floats, n: int, t: float, near: float
+) -> tuple[float, float]:
     """The interval that minimises slope·t + Σ up_i max(above_i - t, 0) - Σ down_i max(t - below_i, 0).
 
     It walks from `t`, one kink at a time, and takes kinks within `near` as one. `down` is never positive.
     """
-    for _ in range(2 * len(up) + 2):
-        left, right, size = slope, slope, abs(slope)
-        behind, ahead, back, front = -np.inf, np.inf, t - near, t + near
-        for i in range(len(up)):
+    for _ in range(2 * n + 2):
+        back, front = t - near, t + near
+        lefts = rights = sizes = filled(0.0)
+        for i in blocks(0, n):
             high, low, rise, fall = above[i], below[i], up[i], down[i]
-            left -= (rise if high >= back else 0.0) + (fall if low < back else 0.0)
-            right -= (rise if high > front else 0.0) + (fall if low <= front else 0.0)
-            size += (rise if high > t else 0.0) - (fall if low < t else 0.0)
-        flat = 1e-12 * size
-        if left < -flat and right > flat:
+            lefts = lefts + (where(high >= back, rise, 0.0) + where(low < back, fall, 0.0))
+            rights = rights + (where(high > front, rise, 0.0) + where(low <= front, fall, 0.0))
+            sizes = sizes + (where(high > t, rise, 0.0) - where(low < t, fall, 0.0))
+        left, right, flat = slope - total(lefts), slope - total(rights), 1e-12 * (abs(slope) + total(sizes))
+        if (left < -flat) & (right > flat):
             break
-        for i in range(len(up)):
-            high, low = above[i] if up[i] > 0 else t, below[i] if down[i] < 0 else t
-            behind = _larger(
-                behind, _larger(high if high < back else -np.inf, low if low < back else -np.inf)
-            )
-            ahead = _smaller(
-                ahead, _smaller(high if high > front else np.inf, low if low > front else np.inf)
-            )
-        if right < -flat and ahead < np.inf:
+        before = after = filled(-inf)
+        for i in blocks(0, n):
+            high, low = where(up[i] > 0, above[i], t), where(down[i] < 0, below[i], t)
+            before = larger(larger(where(high < back, high, -inf), where(low < back, low, -inf)), before)
+            after = larger(-smaller(where(high > front, high, inf), where(low > front, low, inf)), after)
+        behind, ahead = largest(before), -largest(after)
+        if (right < -flat) & (ahead < inf):
             t = ahead
-        elif left > flat and behind > -np.inf:
+        elif (left > flat) & (behind > -inf):
             t = behind
         else:
-            return (behind if left >= -flat else t), (ahead if right <= flat else t)
+            return where(left >= -flat, behind, t), where(right <= flat, ahead, t)
     return t, t
-
-
-@inner
-def _larger(a: float, b: float) -> float:
-    return a if a > b else b
-
-
-@inner
-def _smaller(a: float, b: float) -> float:
-    return a if a < b else b
 
 
 @inner
 def _middle(ends: tuple[float, float]) -> float:
     low, high = ends
-    if np.isinf(low):
-        return 0.0 if np.isinf(high) else high
-    return low if np.isinf(high) else 0.5 * (low + high)
+    return where(low > -inf, where(high < inf, 0.5 * (low + high), low), where(high < inf, high, 0.0))
 
 
-@inner
-def _spread(z: Floats, lower: Floats, upper: Floats) -> float:
-    """std(z) over the rows that take part. For constant targets it is their size, or else 1."""
-    count, total = 0.0, 0.0
-    for i in range(len(z)):
-        count += 1.0 if upper[i] > lower[i] else 0.0
-        total += z[i] if upper[i] > lower[i] else 0.0
-    mean, squares = total / max(count, 1.0), 0.0
-    for i in range(len(z)):
-        squares += (z[i] - mean) ** 2 if upper[i] > lower[i] else 0.0
-    spread = np.sqrt(squares / max(count, 1.0))
-    if spread > 1e-13 * abs(mean):
-        return max(spread, 1e-6 * abs(mean))  # Targets far from zero carry that much more rounding.
-    return abs(mean) if mean != 0 else 1.0
-
-
-@compiled
+@compiled_unless_quick(lambda betas, *_: 1e-5 * betas.size)
 def _check(
-    zs: Floats,
-    lowers: Floats,
-    uppers: Floats,
-    epsilons: Floats,
-    budgets: Floats,
-    balanced: bool,
-    total: float,
-    diagonals: Floats,
     betas: Floats,
     products: Floats,
     guess: Floats,
+    diagonals: Floats,
+    zs: Floats,
+    lowers: Floats,
+    uppers: Floats,
+    presents: Floats,
+    epsilons: Floats,
+    budgets: Floats,
+    balanced: bool,
+    net: float,
     scratch: Floats,
     found: Floats,
 ) -> None:
-    above, below, caps = scratch[0], scratch[1], scratch[2]
-    n = len(above)
-    for line in range(betas.shape[0]):
-        d = 0.0
-        for entry in diagonals[line % len(diagonals)]:
-            d = max(d, entry)
-        d = d if d > 0 else 1.0
-        for cell in range(betas.shape[1]):
-            z = zs[line % zs.shape[0], cell % zs.shape[1]]
-            lower = lowers[line % lowers.shape[0], cell % lowers.shape[1]]
-            upper = uppers[line % uppers.shape[0], cell % uppers.shape[1]]
-            epsilon = epsilons[line % epsilons.shape[0], cell % epsilons.shape[1], 0]
-            budget = budgets[line % budgets.shape[0], cell % budgets.shape[1], 0]
-            beta, product = betas[line, cell], products[line, cell]
-            b, tube = guess[line, cell, 0], guess[line, cell, 1]
-            scale = _spread(z, lower, upper)
+    v, (lines, cells, n) = bare(scratch), betas.shape
+    z, r, lower, upper, above, below, caps, zeros = v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7]
+    for line in range(lines):
+        d, diagonal, present = 0.0, entry(diagonals, line, 0), entry(presents, line, 0)
+        for k in range(n):
+            d = larger(diagonal[k], d)
+        d = where(d > 0, d, 1.0)
+        for cell in range(cells):
+            targets, low, high = entry(zs, line, cell), entry(lowers, line, cell), entry(uppers, line, cell)
+            epsilon, budget = entry(epsilons, line, cell)[0], entry(budgets, line, cell)[0]
+            beta, product, rough = (
+                entry(betas, line, cell),
+                entry(products, line, cell),
+                entry(guess, line, cell),
+            )
+            for i in blocks(0, n):
+                own, target, fitted = read(present, i, n), read(targets, i, n), read(product, i, n)
+                lower[i], upper[i] = own * read(low, i, n), own * read(high, i, n)
+                z[i], r[i], above[i], below[i] = (
+                    target,
+                    target - fitted,
+                    target - fitted - epsilon,
+                    target - fitted + epsilon,
+                )
+            b, tube, scale = rough[0], rough[1], _spread(z, lower, upper, n)
             near = 2e-9 * scale
-            for i in range(n):
-                above[i] = z[i] - product[i] - epsilon
-                below[i] = z[i] - product[i] + epsilon
-                caps[i] = 0.0
 
-            if budget == np.inf:
+            if budget == inf:
                 tube = 0.0
             elif balanced:
-                top = _middle(_minimisers((budget + total) / 2, above, upper, below, caps, b + tube, near))
-                bottom = _middle(_minimisers((total - budget) / 2, above, caps, below, lower, b - tube, near))
-                b, tube = (top + bottom) / 2, max((top - bottom) / 2, 0.0)
+                top = _middle(_minimisers((budget + net) / 2, above, upper, below, zeros, n, b + tube, near))
+                bottom = _middle(
+                    _minimisers((net - budget) / 2, above, zeros, below, lower, n, b - tube, near)
+                )
+                b, tube = (top + bottom) / 2, larger((top - bottom) / 2, 0.0)
             else:
-                for i in range(n):
-                    caps[i] = upper[i] if above[i] + below[i] > 0 else -lower[i]
-                    above[i], below[i] = max(above[i], -below[i]), 0.0
-                tube = max(_minimisers(budget, above, caps, below, below, tube, near)[0], 0.0)
+                for i in blocks(0, n):
+                    caps[i], above[i] = where(r[i] > 0, upper[i], -lower[i]), abs(r[i]) - epsilon
+                tube = larger(_minimisers(budget, above, caps, zeros, zeros, n, tube, near)[0], 0.0)
             if not balanced:
                 b = 0.0
             elif tube == 0:
-                b = _middle(_minimisers(total, above, upper, below, lower, b, near))
+                b = _middle(_minimisers(net, above, upper, below, lower, n, b, near))
 
-            worst, net, used = 0.0, 0.0, 0.0
-            width = epsilon + tube
-            for i in range(n):
-                step = d * beta[i] + (z[i] - product[i] - b)
-                shrunk = _larger(step - width, 0.0) + _smaller(step + width, 0.0)
-                caps[i] = abs(d * beta[i] - _smaller(_larger(shrunk, d * lower[i]), d * upper[i]))
-                net += beta[i]
-                used += abs(beta[i])
-            # As integers, sizes keep their order, NaN is largest, and the loop vectorises.
-            largest = np.int64(0)
-            for i in range(n):
-                largest = max(largest, np.float64(caps[i]).view(np.int64))
-            worst = np.int64(largest).view(np.float64)
+            width, misses, sums, sizes, broken = epsilon + tube, filled(0), filled(0), filled(0), filled(0)
+            for i in blocks(0, n):
+                value = read(beta, i, n)
+                step = d * value + (r[i] - b)
+                shrunk = larger(step - width, 0.0) + smaller(step + width, 0.0)
+                misses = larger(abs(d * value - smaller(larger(shrunk, d * lower[i]), d * upper[i])), misses)
+                sums, sizes, broken = sums + value, sizes + abs(value), broken + 0 * (step + width)
+            worst = largest(misses)
             if balanced:
-                worst = _larger(d * abs(net - total), worst)
-            if budget < np.inf:
-                worst = _larger(abs(min(tube, d * (budget - used))), worst)
+                worst = larger(d * abs(total(sums) - net), worst)
+            if budget < inf:
+                worst = larger(abs(smaller(d * (budget - total(sizes)), tube)), worst)
+            # A maximum passes over NaN, which a sum keeps.
             found[0, line, cell], found[1, line, cell] = b, tube
-            found[2, line, cell] = worst / scale
+            found[2, line, cell] = worst / scale + total(broken)
+
+
+@inner
+def _spread(z: Floats, lower: Floats, upper: Floats, n: int) -> float:
+    """std(z) over the rows that take part. For constant targets it is their size, or else 1."""
+    count = sums = squares = filled(0.0)
+    for i in blocks(0, n):
+        count, sums = count + where(upper[i] > lower[i], 1, 0), sums + where(upper[i] > lower[i], z[i], 0.0)
+    rows = larger(total(count), 1.0)
+    mean = total(sums) / rows
+    for i in blocks(0, n):
+        squares = squares + where(upper[i] > lower[i], (z[i] - mean) * (z[i] - mean), 0.0)
+    spread = sqrt(total(squares) / rows)
+    if spread > 1e-13 * abs(mean):
+        return larger(spread, 1e-6 * abs(mean))  # Targets far from zero carry that much more rounding.
+    return where(mean != 0, abs(mean), 1.0)

@@ -4,14 +4,16 @@ A pair step costs O(n) however many rows are free, so it finds most of the activ
 kernel it often reaches the optimum itself.
 """
 
-import numpy as np
+from math import inf
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.jit import inner
-from ssrmodels.solvers.state import State, keyed, row_of, value_of
+from ssrmodels.core.lanes import blocks, filled, larger, largest, read, smaller, tag_of, tagged, total, where
+from ssrmodels.solvers.state import State
 
-# Rows of `offsets`: what a rise, and then a fall, of β_i costs; in any case, at β_i ≥ 0, and at β_i ≤ 0.
-_ANY, _POSITIVE, _NEGATIVE, _FALL = 0, 1, 2, 3
+# With no factor in use, its vectors hold what a rise, and then a fall, of β_i costs: in any case, at β_i ≥ 0, and
+# at β_i ≤ 0. A negative row falls as any does.
+_ANY, _POSITIVE, _NEGATIVE, _FALL = 1, 2, 3, 3
 
 
 @inner
@@ -20,116 +22,96 @@ def pair_steps(state: State, Q: Floats, rough: float) -> bool:
 
     A positive `rough` stops once the largest violation has fallen to that value.
     """
-    numbers, beta, r, diagonal = state.numbers, state.beta, state.product, state.diagonal
-    n, before = len(beta), state.step
-    slack = numbers.budget
-    for i in range(n):
-        r[i] = state.z[i] - r[i]
-        slack -= abs(beta[i])
-        _set_offsets(state, i)
-        before[i] = _status(state, i)
-    goal = max(numbers.tolerance, rough)
-    length, step_cost = max(n // 4, 8), 40 + 0.5 * n
-    spent, solved, kind, quiet = 0.0, False, _ANY, 0
-    # Rates are compared as positive numbers, so they are measured from below the last one seen.
-    floors, rates = state.call[:3], state.call[3:6]
-    for k in range(3):
-        floors[k], rates[k] = np.inf, numbers.b
-    i = j = 0
-    change = 0.0
+    numbers, n, beta, r, diagonal = state.numbers, state.n, state.beta, state.product, state.diagonal
+    for k in blocks(0, n):
+        r[k] = state.z[k] - r[k]
+    _set_costs(state, 0, n)
+    _survey(state)
+    goal, slack, rates = larger(numbers.tolerance, rough), numbers.slack, state.speed
+    length, step_cost = larger(n >> 2, 8), 40 + 0.5 * n
+    spent, solved, kind, quiet, i, j, change = 0.0, False, _ANY, 0, 0, 0, 0.0
+    rates[_ANY] = rates[_POSITIVE] = rates[_NEGATIVE] = numbers.b
     while not solved:
         for _ in range(length):
             # With the budget spent, only pairs of one sign, or pairs that release some, may move.
-            tight = slack <= 1e-13 * numbers.budget and numbers.budget < np.inf
-            last, kind = kind, (_NEGATIVE if kind == _POSITIVE else _POSITIVE) if tight else _ANY
-            quiet = quiet if last != _ANY else 0
-            rise, fall = state.offsets[kind], state.offsets[_FALL + (kind if kind == _POSITIVE else _ANY)]
-            first, second, floor, best = Q[i], Q[j], floors[kind], 0
-            for k in range(n):
-                r[k] -= change * (first[k] - second[k])
-                best = max(best, keyed(r[k] - rise[k] - floor, k))
-            change = 0.0
-            if best == 0:
-                floor = r[0]
-                for k in range(n):
-                    floor = min(floor, r[k])
-                floor -= numbers.epsilon + 1e3 * goal
-                for k in range(n):
-                    best = max(best, keyed(r[k] - rise[k] - floor, k))
-            i = row_of(best)
-            rate, first, widest, best = r[i] - rise[i], Q[i], 0, 0
-            own = diagonal[i] + numbers.ridge
-            for k in range(n):
-                gap = rate - (r[k] - fall[k])
-                widest = max(widest, keyed(gap, 0))
-                best = max(best, keyed(gap * abs(gap) / abs(own + diagonal[k] - 2 * first[k]), k))
-            if rate > -np.inf:
-                floors[kind], rates[kind] = rate - 4 * max(value_of(widest), goal), rate
-            if rate == -np.inf or value_of(widest) <= goal:
+            tight = (slack <= 1e-13 * numbers.budget) & (numbers.budget < inf)
+            quiet = where(kind == _ANY, 0, quiet)
+            kind = where(tight, where(kind == _POSITIVE, _NEGATIVE, _POSITIVE), _ANY)
+            rise, fall = state.by_place[kind], state.by_place[_FALL + where(kind == _POSITIVE, kind, _ANY)]
+            # A tag costs the last bits, so rates are measured from the last one seen.
+            first, second, last, best = Q[i], Q[j], rates[kind], filled(-inf)
+            for k in blocks(0, n):
+                r[k] -= change * (read(first, k, n) - read(second, k, n))
+                best = larger(tagged(r[k] - rise[k] - last, k), best)
+            i, change = tag_of(largest(best)), 0.0
+            rate, first, own, best, widest = (
+                r[i] - rise[i],
+                Q[i],
+                diagonal[i] + numbers.ridge,
+                filled(0),
+                filled(0),
+            )
+            for k in blocks(0, n):
+                gap = larger(rate - (r[k] - fall[k]), 0.0)
+                widest = larger(gap, widest)
+                best = larger(tagged(gap * gap / abs(own + diagonal[k] - 2 * read(first, k, n)), k), best)
+            rates[kind] = where(rate > -inf, rate, last)
+            if largest(widest) <= goal:
                 quiet += 1
-                solved = not tight or quiet > 1
+                solved = (not tight) | (quiet > 1)
                 if solved:
                     break
                 continue
-            quiet, j = 0, row_of(best)
-            top = state.upper[i] if beta[i] >= 0 else 0.0
-            bottom = state.lower[j] if beta[j] <= 0 else 0.0
-            change = (rate - r[j] + fall[j]) / abs(own + diagonal[j] - 2 * first[j])
-            change = min(change, top - beta[i], beta[j] - bottom)
-            if beta[i] >= 0 and beta[j] <= 0:
-                change = min(change, slack / 2)
-                slack -= 2 * change
-            elif beta[i] < 0 and beta[j] > 0:
-                slack += 2 * change
-            beta[i] = top if change >= top - beta[i] else beta[i] + change
-            beta[j] = bottom if change >= beta[j] - bottom else beta[j] - change
-            _set_offsets(state, i)
-            _set_offsets(state, j)
+            quiet, j = 0, smaller(tag_of(largest(best)), n - 1)
+            top, bottom = where(beta[i] >= 0, state.upper[i], 0.0), where(beta[j] <= 0, state.lower[j], 0.0)
+            change = larger((rate - r[j] + fall[j]) / abs(own + diagonal[j] - 2 * first[j]), 0.0)
+            change = smaller(smaller(top - beta[i], beta[j] - bottom), change)
+            spends, releases = (beta[i] >= 0) & (beta[j] <= 0), (beta[i] < 0) & (beta[j] > 0)
+            change = smaller(where(spends, slack / 2, inf), change)
+            slack += where(spends, -2.0, where(releases, 2.0, 0.0)) * change
+            beta[i] = where(change >= top - beta[i], top, beta[i] + change)
+            beta[j] = where(change >= beta[j] - bottom, bottom, beta[j] - change)
+            _set_costs(state, i, i + 1)
+            _set_costs(state, j, j + 1)
         spent += length * step_cost
-        free, changed = 0, 0
-        for k in range(n):
-            status = _status(state, k)
-            free += abs(status) == 1
-            changed += status != before[k]
-            before[k] = status
-        if changed * _swap_cost(free, n) < length * step_cost and spent > _factor_cost(free):
+        free, changed = _survey(state)
+        # Rough nanoseconds to free or pin one row, and to factor. Costs are counted, never timed, so results repeat.
+        swapping, factoring = 150 + 0.5 * n + free * (20 + 0.12 * free), free * free * (2 + 0.012 * free)
+        if (changed * swapping < length * step_cost) & (spent > factoring):
             break
     first, second = Q[i], Q[j]
-    for k in range(n):
-        r[k] = state.z[k] - r[k] + change * (first[k] - second[k])
-        state.counted[k] = beta[k]
-    numbers.b, numbers.tube = rates[_ANY], 0.0
-    numbers.tight = kind != _ANY and slack <= 1e-13 * numbers.budget
+    for k in blocks(0, n):
+        r[k] = state.z[k] - r[k] + change * (read(first, k, n) - read(second, k, n))
+        for row in range(_ANY, _FALL + _NEGATIVE):
+            state.by_place[row][k] = 0.0
+    numbers.b, numbers.tube, numbers.slack = rates[_ANY], 0.0, slack
+    numbers.tight = (kind != _ANY) & (slack <= 1e-13 * numbers.budget)
     if numbers.tight:
         top, bottom = rates[_POSITIVE], rates[_NEGATIVE]
-        numbers.b, numbers.tube = (top + bottom) / 2, max((top - bottom) / 2, 0.0)
+        numbers.b, numbers.tube = (top + bottom) / 2, larger((top - bottom) / 2, 0.0)
     return solved
 
 
 @inner
-def _factor_cost(free: int) -> float:
-    """Rough nanoseconds to factor the free rows. Costs are counted, never timed, so results repeat."""
-    return free * free * (2.0 + 0.012 * free)
+def _survey(state: State) -> tuple[float, float]:
+    """The number of free rows, and of rows that have been freed, pinned or turned since the last survey."""
+    free = changed = filled(0.0)
+    for k in blocks(0, state.n):
+        value = state.beta[k]
+        size = where((value == state.upper[k]) | (value == state.lower[k]), 2.0, 1.0)
+        status = where(value > 0, size, where(value < 0, -size, 0.0))
+        free, changed = free + where(abs(status) == 1, 1, 0), changed + where(status != state.step[k], 1, 0)
+        state.step[k] = status
+    return total(free), total(changed)
 
 
 @inner
-def _swap_cost(free: int, n: int) -> float:
-    """Rough nanoseconds for the active-set method to free or pin one row."""
-    return 150 + 0.5 * n + free * (20 + 0.12 * free)
-
-
-@inner
-def _status(state: State, i: int) -> float:
-    value = state.beta[i]
-    size = 2.0 if value == state.upper[i] or value == state.lower[i] else 1.0
-    return size if value > 0 else -size if value < 0 else 0.0
-
-
-@inner
-def _set_offsets(state: State, i: int) -> None:
-    value, epsilon, offsets = state.beta[i], state.numbers.epsilon, state.offsets
-    offsets[_POSITIVE, i] = epsilon if 0 <= value < state.upper[i] else np.inf
-    offsets[_NEGATIVE, i] = -epsilon if value < 0 else np.inf
-    offsets[_ANY, i] = min(offsets[_POSITIVE, i], offsets[_NEGATIVE, i])
-    offsets[_FALL + _POSITIVE, i] = epsilon if value > 0 else -np.inf
-    offsets[_FALL + _ANY, i] = epsilon if value > 0 else -epsilon if value > state.lower[i] else -np.inf
+def _set_costs(state: State, start: int, stop: int) -> None:
+    epsilon, costs = state.numbers.epsilon, state.by_place
+    for k in blocks(start, stop):
+        value = state.beta[k]
+        costs[_POSITIVE][k] = rising = where((value >= 0) & (value < state.upper[k]), epsilon, inf)
+        costs[_NEGATIVE][k] = where(value < 0, -epsilon, inf)
+        costs[_ANY][k] = where(value < 0, -epsilon, rising)
+        costs[_FALL + _POSITIVE][k] = where(value > 0, epsilon, -inf)
+        costs[_FALL + _ANY][k] = where(value > 0, epsilon, where(value > state.lower[k], -epsilon, -inf))

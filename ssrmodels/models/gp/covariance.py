@@ -9,7 +9,6 @@ four sums has weights that add up to 1.
 """
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from ssrmodels.core.jit import compiled
 from ssrmodels.core.kernels import exp_of_negative, squared_distances
 
 SUMS = 4
-_IN_ORDER = frozenset({"contract"})
 _TILE = 1 << 19
 
 
@@ -64,14 +62,14 @@ def terms(A: list[Floats], B: list[Floats]) -> Floats:
     return out.reshape(SUMS, len(A), -1)
 
 
-@partial(compiled, fastmath=_IN_ORDER)
+@compiled
 def _matern(distances: Floats, out: Floats) -> None:
     for p in range(len(out)):
         r = 1.5 * distances[p]
         out[p] = (1 + r) * exp_of_negative(-r)
 
 
-@partial(compiled, fastmath=_IN_ORDER)
+@compiled
 def combine(sizes: Floats, sums: Floats, out: Floats) -> None:
     """The kernel's values, from the four sums."""
     a0, a1, a2, a3, a4, g0, g1 = sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5], sizes[6]
