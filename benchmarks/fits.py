@@ -6,9 +6,10 @@ A cold fit is our estimator's `fit`, at C = 1 and C = 32. The peer for `NuTWSVR`
 an explicit Cholesky solve for H.
 
 - The narrow path is twelve values of C at `sigma2` = 1 on red wine, where most rows are free.
-- `predict` is for a million rows and an SVR of 1,000 rows. A third peer there is scikit-learn's `rbf_kernel`, in tiles.
-  The peers predict a tenth of the rows, and their time is scaled up.
+- `predict` is for an SVR of 1,000 rows, and 200,000 new rows, or 20,000 with many features. A third peer there is
+  scikit-learn's `rbf_kernel`, in tiles. The peers predict a tenth of the rows, and their time is scaled up.
 - The large `S3VR` has 200 labelled rows of Friedman's function, and a fixed SVR as its pilot.
+- The other kernels are on red wine, against scikit-learn's `SVR` with the same kernel as a function or a matrix.
 - Memory is the peak of what NumPy allocates during the call.
 """
 
@@ -19,7 +20,8 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 from sklearn import svm
-from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.gaussian_process.kernels import RBF, Matern
+from sklearn.metrics.pairwise import laplacian_kernel, rbf_kernel
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers, twins
@@ -29,13 +31,12 @@ from ssrmodels import S3VR, SVR, NuSVR, NuTWSVR, warm_up
 from ssrmodels.core.splits import Splits
 from sweeps.datasets import synthetic
 
-COLD = {"servo": 100, "yacht": 308, "cooling": 768, "red-wine": 1599, "abalone": 4177, "power-plant": 9568}
+COLD = {"servo": 100, "yacht": 308, "cooling": 768, "red-wine": 1599, "abalone": 4177}
 
 
 def _fastest(X: np.ndarray, y: np.ndarray, sigma2: float, C: float, nu: float = 0) -> float:
     calls = [partial(peer, X, y, sigma2, C, nu) for peer in peers.on_features().values()]
-    if len(y) < 5000:
-        calls.append(lambda: peers.libsvm_on_matrix(rbf_kernel(X, gamma=1 / sigma2), y, C, nu))
+    calls.append(lambda: peers.libsvm_on_matrix(rbf_kernel(X, gamma=1 / sigma2), y, C, nu))
     return min(seconds(call, 0.1) for call in calls)
 
 
@@ -87,6 +88,22 @@ def narrow() -> Figure:
     return _ratio("A path with a narrow kernel", ours, theirs)
 
 
+def kernels() -> Iterator[Figure]:
+    X, y = standardised("red-wine")
+    width, function = X.shape[1], RBF(X.shape[1] ** 0.5)
+    cases = {
+        "the Laplacian kernel": ("laplacian", laplacian_kernel, X),
+        "Matérn's kernel": ("matern", Matern(width**0.5, nu=2.5), X),
+        "a function as its kernel": (function, function, X),
+        "a precomputed kernel": ("precomputed", "precomputed", function(X)),
+    }
+    for name, (own, same, rows) in cases.items():
+        models = SVR(kernel=own, sigma2=width), svm.SVR(kernel=same)
+        np.testing.assert_allclose(*(model.fit(rows, y).predict(rows) for model in models), atol=0.01)
+        ours, theirs = (seconds(lambda m=model, A=rows: m.fit(A, y).predict(A), 0.3) for model in models)
+        yield _ratio(f"A cold fit and its predictions, with {name}", ours, {"scikit-learn": theirs})
+
+
 def _megabytes(work: Callable[[], object]) -> float:
     tracemalloc.start()
     work()
@@ -95,16 +112,18 @@ def _megabytes(work: Callable[[], object]) -> float:
     return peak / 1e6
 
 
-def predict(name: str, X: np.ndarray, y: np.ndarray, rows: int = 1_000_000) -> Iterator[Figure]:
+def predict(name: str, X: np.ndarray, y: np.ndarray, rows: int) -> Iterator[Figure]:
     model, new = SVR().fit(X, y), np.random.default_rng(0).normal(size=(rows, X.shape[1]))
     gamma, centres, tenth = 1 / model.sigma2_, X[model.support_], new[: rows // 10]
     calls = {
         "libsvm": svm.SVR(gamma=gamma).fit(X, y).predict,
-        "tiles": lambda A: [rbf_kernel(t, centres, gamma) @ model.dual_coef_[0] for t in np.split(A, 100)],
+        "tiles": lambda A: [
+            rbf_kernel(t, centres, gamma) @ model.dual_coef_[0] for t in np.split(A, len(A) // 1000)
+        ],
     }
     if "oneDAL" in peers.on_features():
         calls["oneDAL"] = peers.onedal(X, y, model.sigma2_, 1).predict
-    theirs = {peer: 10 * seconds(partial(call, tenth)) for peer, call in calls.items()}
+    theirs = {peer: 10 * seconds(partial(call, tenth), 0.2) for peer, call in calls.items()}
     yield _ratio(f"`predict`, {name}", seconds(lambda: model.predict(new)), theirs)
     yield Figure(f"`predict`, {name}: memory", _megabytes(lambda: model.predict(new)), "MB")
 
@@ -130,9 +149,10 @@ def run() -> Iterator[Figure]:
         warm_up()
         yield from cold()
         yield narrow()
-        yield from predict("8 features", *standardised("concrete", 1000))
+        yield from kernels()
+        yield from predict("8 features", *standardised("concrete", 1000), 200_000)
         for features in (100, 700):
             X = np.random.default_rng(1).normal(size=(1000, features))
-            yield from predict(f"{features} features", X, np.sin(X[:, 0]) + X[:, 1])
+            yield from predict(f"{features} features", X, np.sin(X[:, 0]) + X[:, 1], 20_000)
         for unlabelled in (10_000, 100_000):
             yield from large(unlabelled)

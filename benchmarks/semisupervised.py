@@ -13,8 +13,9 @@ kernel each row hangs on one label, so the folds' systems differ too much to sha
 `KNeighborsRegressor` for each candidate. Both stop after 5 rounds, and must predict the same values.
 """
 
-import time
+import runpy
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from sklearn.base import clone
@@ -22,10 +23,11 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.neighbors import KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
-from benchmarks.figure import Figure, seconds
+from benchmarks.figure import Figure, once, seconds
 from ssrmodels import COREG, S3KRR, S3LSSVR, SSKR, GridCV, LapRLS, LapSVR, Model
 from sweeps.datasets import synthetic
-from tests.ssrmodels.models.semi_supervised_references import naive_coreg
+
+_REFERENCES = Path(__file__).parents[1] / "tests/ssrmodels/models/semi_supervised_references.py"
 
 
 def run() -> Iterator[Figure]:
@@ -55,7 +57,7 @@ def _grid(model: Model, function: str) -> Figure:
         for cell in cells:
             clone(model).set_params(**cell).fit(X_train, y_train).predict(X[held])
 
-    ours, plain = seconds(lambda: search.fit(X, y), patience=1), search.cv * seconds(one_fold, patience=1)
+    ours, plain = seconds(lambda: search.fit(X, y)), search.cv * seconds(one_fold)
     detail = f"{len(cells)} cells: {ours * 1e3:.0f} ms against {plain:.2f} s for the plain loop"
     return Figure(
         f"{type(model).__name__}, default grid, {function}", plain / ours, at_least=10, detail=detail
@@ -63,9 +65,8 @@ def _grid(model: Model, function: str) -> Figure:
 
 
 def _coreg(X: np.ndarray, y: np.ndarray) -> Figure:
-    model, start = COREG(max_iter=5), time.perf_counter()
-    expected = naive_coreg(X, y, X, rounds=5)
-    naive = time.perf_counter() - start
+    model, naive_coreg = COREG(max_iter=5), runpy.run_path(str(_REFERENCES))["naive_coreg"]
+    naive, expected = once(lambda: naive_coreg(X, y, X, rounds=5))
     np.testing.assert_allclose(model.fit(X, y).predict(X), expected, atol=1e-9)
     ours = seconds(lambda: model.fit(X, y).predict(X))
     detail = f"{ours * 1e3:.2f} ms against {naive:.2f} s refitting scikit-learn's neighbours"

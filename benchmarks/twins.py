@@ -6,8 +6,8 @@ set up once for a ridge, and warm-started along the other parameters and from on
 decomposition of each kernel and our matrix H for each ridge, and their time counts on both sides.
 
 So that it finishes, the peer solves for one ridge at each kernel width, each ridge in turn, and its time is scaled up.
-It is stopped once it is 50 times slower, so 50 is a lower bound. The sets past 1,600 rows are left out, since
-they would take it an hour.
+It is stopped once it is 50 times slower, so 50 is a lower bound. The sets past 400 rows are left out, since
+they would take it many minutes.
 """
 
 from collections.abc import Callable, Iterator
@@ -105,5 +105,5 @@ MODELS = (NuTWSVR(), EpsilonTSVR(), TSVR())
 def run() -> Iterator[Figure]:
     with threadpool_limits(1):
         for model in MODELS:
-            times = {name: measure(model, name) for name, rows in SETS.items() if rows <= 1600}
+            times = {name: measure(model, name) for name, rows in SETS.items() if rows <= 400}
             yield from over_sets(type(model).__name__, times, 30, 15)
