@@ -118,6 +118,13 @@ def plain_values(cells: pa.Array) -> np.ndarray | None:
         return None
 
 
+def comma_values(cells: pa.Array) -> np.ndarray | None:
+    """As `plain_values`, for cells that have no point and whose commas can only be decimal marks."""
+    if pc.any(pc.match_substring(cells, ".")).as_py() or decimal_shown(cells[:100]) != ",":
+        return None
+    return plain_values(pc.replace_substring(cells, ",", "."))
+
+
 def without(cells: pa.Array, marks: Iterable[str]) -> pa.Array:
     """The cells, with null for those that are one of these lower-case marks in any case."""
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(marks, pa.large_string())), None, cells)

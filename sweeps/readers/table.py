@@ -18,6 +18,7 @@ from sweeps.readers.cells import (
     MISSING,
     NEVER_WORDS,
     SPELLINGS,
+    comma_values,
     decimal_shown,
     parse,
     plain_values,
@@ -166,6 +167,8 @@ class Table:
                 )
             return True
         cells = self._filled(self._computed(name)).drop_null()
+        if comma_values(cells) is not None:
+            return True
         numbers = spelled(cells, ".") | spelled(cells, ",")
         kinds = [len(cells.filter(which).unique()) for which in (numbers, ~numbers)]
         return bool(numbers.sum() * 2 >= len(cells) or kinds[0] > kinds[1])
@@ -216,6 +219,8 @@ class Table:
 
     def _spelled_out(self, name: str, or_text: bool) -> np.ndarray:
         cells = self._filled(self._computed(name))
+        if self.options.decimal != "." and (quick := comma_values(cells)) is not None:
+            return quick
         decimal = self.options.decimal or decimal_shown(cells) or self._decimal
         values = parse(cells, decimal or ".")
         filled = cells.is_valid().to_numpy(zero_copy_only=False)
