@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from os import PathLike
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from sweeps.errors import SweepError
 from sweeps.readers import delimited, workbook
 from sweeps.readers.layout import Sheet, lay_out
 from sweeps.readers.table import ReadOptions, Table, distinct_names, name_key
-from sweeps.readers.transposed import lay_out_transposed
+from sweeps.readers.transposed import lay_out_transposed, variable_names
 
 MAX_BYTES = 2**30
 MAX_CELLS = 200_000_000
@@ -66,16 +66,18 @@ def _readings(file: Path, options: ReadOptions, keys: set[str]) -> Iterator[Tabl
                 raise SweepError("Its format names its columns, so it cannot be transposed.")
             yield part
             continue
-        for way in (lay_out, lay_out_transposed):
-            if options.transpose is None and way is lay_out_transposed:
-                if not any(_holds(part.cells.column(j).to_pylist(), keys) for j in (0, 1)):
-                    continue
-            elif bool(options.transpose) != (way is lay_out_transposed):
-                continue
+        for way in _ways(part, options.transpose, keys):
             try:
                 yield way(part, options)
             except SweepError as error:
                 yield error
+
+
+def _ways(sheet: Sheet, transpose: bool | None, keys: set[str]) -> Iterator[Callable[..., Table]]:
+    if not transpose:
+        yield lay_out
+    if transpose or (transpose is None and _holds(variable_names(sheet), keys)):
+        yield lay_out_transposed
 
 
 def _parts(file: Path, options: ReadOptions) -> Iterator[Table | Sheet]:

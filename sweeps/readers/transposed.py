@@ -1,5 +1,6 @@
 """Sheets whose samples stand in columns, as spectrometers export them, with the variables down the first one."""
 
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +12,14 @@ from sweeps.readers.cells import Cells, is_number
 from sweeps.readers.layout import Sheet, lay_out, skipped_note
 from sweeps.readers.statistics import find_statistics
 from sweeps.readers.table import ReadOptions, Table
+
+
+def variable_names(sheet: Sheet) -> list[str]:
+    """The cells of the first column that could name variables: none that repeats, and no row numbers."""
+    columns = (sheet.cells.column(j).to_pylist() for j in range(sheet.cells.widths.max(initial=0)))
+    counts = Counter(next(filter(any, columns), []))
+    has_row_numbers = {"1", "2", "3"} <= counts.keys()
+    return [name for name, count in counts.items() if count == 1 and not (has_row_numbers and name.isdigit())]
 
 
 def lay_out_transposed(sheet: Sheet, options: ReadOptions) -> Table:

@@ -98,3 +98,15 @@ def test_a_file_to_predict_is_turned_by_its_features_and_any_file_on_request(tmp
     file.write_text(file.read_text().replace("1102,", "1102,0.5,"))
     with pytest.raises(SweepError, match="Line 3 has 10 cells"):
         read_table(file, transpose=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "wanted"),
+    [
+        ("no,a,b\n1,0.5,2\n2,1.5,7\n3,2.5,1\n", ["2", "3"]),
+        ("analyte,value\nfat,1.5\nash,2\nfat,3.5\n", ["fat"]),
+    ],
+)
+def test_row_numbers_and_repeated_words_turn_no_file(tmp_path, content, wanted):
+    (tmp_path / "a.csv").write_text(content)
+    assert open_table(tmp_path / "a.csv", wanted=wanted).names == content.split()[0].split(",")
