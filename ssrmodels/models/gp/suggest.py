@@ -1,11 +1,23 @@
-"""Which rows to label next: those that most lower the variance left in the pool, across the drawn kernels."""
+"""Which rows to label next: one by one, the row whose label would most lower the variance left in the others."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dger
+from sklearn.utils import check_array, check_consistent_length, check_random_state
 
-from ssrmodels.core.arrays import Integers
+from ssrmodels.core import limits
+from ssrmodels.core.arrays import Flags, Floats, Integers
 from ssrmodels.models.gp.average import GPAverage
+from ssrmodels.models.gp.chain import usual_kernel
+from ssrmodels.models.gp.views import spectrum_columns, views
+from ssrmodels.models.gp.wild import wild_rows
+
+MOST_SUGGESTED = 1000
+_POOL = 800
+_LEAST_LABELS = 5
+K = dict(draws=24, slope=1.0, between=0, hedge=0, merge=0, noise=1.0, wild=1)
 
 
 def rows_to_label(
@@ -17,25 +29,110 @@ def rows_to_label(
     spectrum: Any = "auto",
     random_state: Any = 0,
 ) -> Integers:
-    """The positions of up to `count` unlabelled rows, best first."""
-    X, y = np.asarray(X, dtype=float), np.array(y, dtype=float)
+    """The positions of the unlabelled rows most worth measuring, best first, as a varied batch.
+
+    Parameters:
+        X: the features of all rows. A row with a gap, or one far from all others, is never chosen.
+        y: their labels, with NaN for none. There need be no label at all.
+        count: how many rows to choose. Fewer come back if fewer can be chosen.
+        groups: a value for each row. At most one row of a group is chosen, and none of a group that has a label.
+        candidates: a flag for each row that may be chosen. By default all may.
+        spectrum, random_state: as for `GPAverage`.
+    """
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= count <= MOST_SUGGESTED:
+        raise ValueError(f"count must be a whole number from 1 to {MOST_SUGGESTED:,}, not {count!r}.")
+    names = list(getattr(X, "columns", []))
+    X = check_array(X, dtype=np.float64, ensure_all_finite=False)
+    y = check_array(y, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan").ravel()
+    check_consistent_length(X, y, groups, candidates)
+    groups = np.arange(len(y)) if groups is None else _numbered(groups)
+    known, sound = ~np.isnan(y), np.isfinite(X).all(axis=1)
+    if sound.any() and K["wild"]:
+        sound[sound] = known[sound] | ~wild_rows(X[sound])
+    free = sound & ~np.isin(groups, groups[known]) & _flags(candidates, len(y))
+    if not free.any():
+        return np.arange(0)
+    rng = check_random_state(random_state)
+    pool = _pool(np.flatnonzero(free), groups, max(_POOL, 2 * count), rng)
+    rows = np.append(np.flatnonzero(known & sound), pool)
+    with limits.blas_threads(len(rows), 2000):
+        model = GPAverage(spectrum_columns(spectrum, X[rows], names), K["draws"], random_state=rng)
+        covariances, noise = _uncertainty(model, X[rows], y[rows])
+        return pool[_greedy(covariances, noise, groups[pool], count)]
+
+
+def _numbered(groups: Any) -> Integers:
+    """A number for each group. A row without a group is one of its own."""
+    numbers: dict[Any, int] = {}
+    keys = [
+        object() if str(group) in ("nan", "None", "<NA>") else group for group in np.asarray(groups).tolist()
+    ]
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+
+
+def _flags(candidates: Any, rows: int) -> Flags:
+    flags = np.ones(rows, dtype=bool) if candidates is None else np.asarray(candidates)
+    if flags.dtype != bool or flags.ndim != 1:
+        raise ValueError("candidates must hold True or False for each row.")
+    return flags
+
+
+def _pool(rows: Integers, groups: Integers, most: int, rng: np.random.RandomState) -> Integers:
+    """A random sample of the rows, from as many groups as can be."""
+    rows, repeats = rng.permutation(rows), np.ones(len(rows), dtype=bool)
+    repeats[np.unique(groups[rows], return_index=True)[1]] = False
+    return np.sort(rows[np.argsort(repeats, kind="stable")[:most]])
+
+
+def _uncertainty(model: GPAverage, X: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """For each draw, the covariance of the unlabelled rows' true values and their noise, in the target's units."""
     known = ~np.isnan(y)
-    pool = np.flatnonzero(~known if candidates is None else ~known & np.asarray(candidates))[:1000]
-    groups = np.arange(len(y)) if groups is None else np.asarray(groups)
-    if known.sum() < 3:
-        y[:3] = 0, 1, -1
-    model = GPAverage(spectrum, 12, random_state).fit(X, y)
-    parts = []
-    for part in model._parts:
-        blocks = part.blocks(X[pool])
-        white = part.kernels(blocks, part.centres) @ part.whiteners.mT
-        parts.append(part.kernels(blocks, blocks) - white @ white.mT)
-    left, chosen, free = np.concatenate(parts), [], ~np.isin(groups[pool], groups[known])
+    if known.sum() < _LEAST_LABELS or not np.ptp(y[known]):
+        return _before_labels(model, X, known)
+    mixture, pool = model.fit(X, y)._mixture, X[~known]
+    z, left, noise = (
+        np.concatenate(each) for each in zip(*(part.jointly(pool) for part in mixture.parts), strict=True)
+    )
+    low, middle, high = (
+        mixture.warps.back(z + step, mixture.powers) / mixture.warps.unit for step in (-0.25, 0, 0.25)
+    )
+    slope = (high - low + 1e-6) * 2
+    usual = slope.mean(axis=1, keepdims=True)
+    slope = usual * (slope / usual) ** K["slope"] * np.sqrt(mixture.scales)[:, None]
+    left *= slope[:, :, None]
+    left *= slope[:, None, :]
+    noise = noise * slope**2 * K["noise"]
+    if K["merge"]:
+        left, noise = left.mean(axis=0, keepdims=True), noise.mean(axis=0, keepdims=True)
+    if K["between"]:
+        left += K["between"] * np.cov(middle.T)
+    return left, noise
+
+
+def _before_labels(model: GPAverage, X: Floats, known: Flags) -> tuple[Floats, Floats]:
+    """The same under a usual kernel, for which it matters only where the labelled rows lie."""
+    everything = np.ones(len(X), dtype=bool)
+    view = views(X, everything, model.spectrum)[0]
+    kernel, blocks = usual_kernel(view), view.coordinates(X)
+    left, noise = kernel(blocks, blocks), kernel.variances(blocks)[1]
+    for row in np.flatnonzero(known):
+        _observe(left, noise, row)
+    return left[:, ~known][:, :, ~known].copy(), noise[:, ~known]
+
+
+def _greedy(covariances: Floats, noise: Floats, groups: Integers, count: int) -> list[int]:
+    chosen: list[int] = []
+    free = np.ones(len(groups), dtype=bool)
     while len(chosen) < count and free.any():
-        variance = np.einsum("dii->di", left) + model._noise
-        gain = (model._scale * np.vecdot(left, left) / variance).sum(axis=0)
-        best = np.where(free, gain, -1).argmax()
-        chosen.append(best)
-        free &= groups[pool] != groups[pool[best]]
-        left -= left[:, best, :, None] * (left[:, best] / variance[:, [best]])[:, None]
-    return pool[chosen]
+        gain = np.vecdot(covariances, covariances) / (np.einsum("dii->di", covariances) + noise)
+        chosen.append(best := int(np.where(free, gain.sum(axis=0), -1).argmax()))
+        free &= groups != groups[best]
+        _observe(covariances, noise, best)
+    return chosen
+
+
+def _observe(covariances: Floats, noise: Floats, row: int) -> None:
+    """Condition each covariance, in place, on a label at this row."""
+    for matrix, variance in zip(covariances, noise[:, row], strict=True):
+        column = matrix[row].copy()
+        dger(-1 / (column[row] + variance), column, column, a=matrix.T, overwrite_a=True)

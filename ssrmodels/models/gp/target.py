@@ -7,32 +7,19 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from ssrmodels.core.arrays import Floats, Integers
+from ssrmodels.models.gp.wild import tamed
 
 POWERS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])
-PRIOR = np.array([0.5, 0.1, 0.12, 0.08, 0.2])
-K = dict(top=1.5, fence=3.0)
-
-
-def centre_and_scale(values: Floats) -> tuple[Floats, Floats]:
-    """The mean and standard deviation of each column, once its wild values are drawn in."""
-    tamed = np.clip(values, *fences(values))
-    return tamed.mean(axis=0), (tamed - tamed[0]).std(axis=0)
-
-
-def fences(values: Floats) -> tuple[Floats, Floats]:
-    """The limits past which a column's value is wild. A column that is nearly constant has none."""
-    ordered, cut = np.sort(values, axis=0), (len(values) + 12) // 20
-    low, high = ordered[cut], ordered[-1 - cut]
-    margin = np.where(high > low, K["fence"] * (high - low), np.inf)
-    return low - margin, high + margin
+CHANCES = np.array([0.5, 0.1, 0.12, 0.08, 0.2])
+TOP = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class Warps:
-    """z = (boxcox((y - origin) / unit, power) - centre) / scale, for each of `powers`.
+    """z = (boxcox(v, power) - centre) / scale, where v = (y - origin) / unit, for each of `powers`.
 
-    Past `top`, a little above the labels, the way back is a straight line, so that no far row is exponentiated.
-    No value comes back below `floor`.
+    Past v = `top`, somewhat above the labels, the way back is a straight line, so that no far row's prediction is
+    exponentiated. No value comes back below `floor`.
     """
 
     powers: Floats
@@ -44,42 +31,46 @@ class Warps:
     floor: float = -np.inf
 
     @classmethod
-    def plain(cls, y: Floats) -> Self:
-        """Only the standardised target."""
-        return cls(np.ones(1), -np.ones(1), np.ones(1), y.mean(), y.std() or 1.0)
+    def straight(cls, centre: float, scale: float) -> Self:
+        return cls(np.ones(1), -np.ones(1), np.ones(1), centre, scale)
 
     @classmethod
     def of(cls, y: Floats) -> Self:
-        centre, scale = centre_and_scale(y)
-        if not scale:
-            return cls(np.ones(1), -np.ones(1), np.ones(1), y[0], 1e-12 * abs(y[0]) or 1e-150)
-        least = y.min()
-        origin = 0.0 if least > 0 else least - (0.2 if least == 0 else 1) * scale
+        least, usual = y.min(), tamed(y)
+        if least == y.max():
+            return cls.straight(least, 1e-12 * abs(least) or 1e-100)
+        span = np.ptp(usual)
+        unusual = (usual - usual.mean()) / span
+        origin = 0.0 if least > 0 else least - (0.2 if least == 0 else 1) * span * unusual.std()
         unit = np.median(y) - origin
-        centres, scales = centre_and_scale(boxcox((y[:, None] - origin) / unit, POWERS))
-        tamed = np.clip(y, *fences(y))
-        skewed = np.mean(((tamed - centre) / scale) ** 3) > 0
-        floor = least / 2 if least >= 0 and skewed else -np.inf
-        return cls(POWERS, centres, scales, origin, unit, K["top"] * (tamed.max() - origin) / unit, floor)
+        warped = boxcox((usual[:, None] - origin) / unit, POWERS)
+        # Values that lie well clear of zero, and lean away from it, may have zero as an arbitrary origin.
+        bounded = least >= 0 and np.mean(unusual**3) > 0
+        floor = least / 2 if bounded else -np.inf
+        top = TOP * (usual.max() - origin) / unit
+        return cls(POWERS, warped.mean(axis=0), warped.std(axis=0), origin, unit, top, floor)
 
     def labels(self, y: Floats) -> tuple[Floats, Floats]:
-        """z and log dz/dy, each of shape (powers, labels)."""
-        v, powers, scales = (y - self.origin) / self.unit, self.powers[:, None], self.scales[:, None]
-        if len(powers) == 1:
-            return v[None], np.zeros((1, len(y)))
-        return (boxcox(v, powers) - self.centres[:, None]) / scales, (powers - 1) * np.log(v) - np.log(scales)
+        """z and log dz/dv, each of shape (powers, labels)."""
+        v = np.clip((y - self.origin) / self.unit, 1e-300, self.top)
+        return self.forth(y), (self.powers[:, None] - 1) * np.log(v) - np.log(self.scales)[:, None]
+
+    def forth(self, y: Floats) -> Floats:
+        """z, of shape (powers, values)."""
+        v = (y - self.origin) / self.unit
+        inside, beyond = np.clip(v, 1e-300, self.top), np.maximum(v - self.top, 0)
+        t = [v - 1 if p == 1 else boxcox(inside, p) + beyond * self.top ** (p - 1) for p in self.powers]
+        return (t - self.centres[:, None]) / self.scales[:, None]
 
     def back(self, z: Floats, which: Integers) -> Floats:
         """Values of y, from z of shape (draws, ...) and each draw's position in `powers`."""
-        out = np.empty_like(z)
+        v = np.empty_like(z)
         for k in np.unique(which):
-            power, t = self.powers[k], z[which == k] * self.scales[k] + self.centres[k]
-            if power == 1:
-                out[which == k] = t + 1
+            p, t = self.powers[k], z[which == k] * self.scales[k] + self.centres[k]
+            if p == 1:
+                v[which == k] = t + 1
             else:
-                edge = boxcox(self.top, power)
-                inside = np.clip(t, -(1 - 1e-6) / power if power else -30, edge)
-                out[which == k] = inv_boxcox(inside, power) + np.maximum(t - edge, 0) * self.top ** (
-                    1 - power
-                )
-        return np.maximum(self.origin + self.unit * out, self.floor)
+                edge = boxcox(self.top, p)
+                inside = np.clip(t, -(1 - 1e-9) / p if p else -600, edge)
+                v[which == k] = inv_boxcox(inside, p) + np.maximum(t - edge, 0) * self.top ** (1 - p)
+        return np.maximum(self.origin + self.unit * v, self.floor)

@@ -1,223 +1,196 @@
-"""Ways of looking at the features. A view turns rows into blocks of coordinates, each with a relevance of its own."""
+"""Ways of looking at the features: as a table, as a spectrum, or along the curve or sheet that the rows trace."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
 
 import numpy as np
-from scipy.signal import savgol_filter
+from scipy.ndimage import median_filter
 
-from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.models.gp.target import centre_and_scale, fences
+from ssrmodels.core.arrays import Flags, Floats, Integers
+from ssrmodels.core.names import no_such
+from ssrmodels.models.gp.coordinates import Components, Coordinates, Form, Treatment
+from ssrmodels.models.gp.sheets import unrollings
+from ssrmodels.models.gp.wild import tamed
 
-K = dict(
-    binary=0,
-    group=0,
-    logodds=2.0,
-    rank=-1.0,
-    pca=0,
-    white=0.5,
-    bands=16,
-    bwhite=0.5,
-    comps=24,
-    hint=1.0,
-    views="PB",
-    treat="012345",
-    soft=1.0,
-    logview=1,
-)
+FORMS = ("plain", "rank", "log")
+# Each table view's log odds for those forms, and whether its chain starts from the target's logarithm.
+TABLES = {"plain": ((0, -1, -2), False), "logarithms": ((0, -1, 2), True)}
+SPECTRAL = {"linear": (1.0, 2.5), "additive": (-6.0, 2.0), "rough": (-6.0, 2.0), "noise": (-4.0, 2.5)}
+SPECTRAL |= {"detail": (-0.5, 0.4)}
+WHOLE = {"spread": (0.0, 0.4)}
+BANDED = {"spread": (1.0, 0.4)}
+CURVED = {"linear": (-2.0, 1.5), "smooth": (0.0, 1.5), "smooth rate": (0.0, 1.5), "detail": (-0.5, 0.4)}
+COMPONENTS, BANDS, BAND_COMPONENTS, WINDOW = 24, 16, 8, 11
+WIDE, MOST_FEATURES = 40, 200
+_LEAST_CHANNELS = 20
+_MOST_DECOMPOSED = 250
 
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """Features, each of which has a relevance and takes one of its forms. A form is a block of `coordinates`.
+
+    firsts: (features + 1,), where each feature's blocks start. odds: (features, 3), the log odds of its forms.
+    hints: the log relevance to expect of each feature. shares: (features, columns), what each is made of.
+    priors: those that differ from the chain's.
+    """
+
     name: str
-    blocks: Callable[[Floats], list[Floats]]
+    coordinates: Coordinates
     firsts: Integers
     odds: Floats
     hints: Floats
     shares: Floats
-    power: int = 0
-    priors: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    logarithm: bool = False
+    priors: dict[str, tuple[float, float]] = field(default_factory=dict)
 
-
-@dataclass(frozen=True, eq=False)
-class Form:
-    columns: Integers
-    kind: str
-    knots: object
-    centre: Floats
-    scale: Floats
-    low: Floats
-    high: Floats
-
-    def __call__(self, X):
-        v = shape(X[:, self.columns], self.kind, self.knots)
-        u = (v - self.centre) / self.scale
-        inside = np.clip(u, self.low, self.high)
-        return inside + np.arcsinh(u - inside)
-
-
-def shape(v, kind, knots):
-    if kind == "log":
-        return np.log(np.maximum(v, knots[1]) + knots[0])
-    if kind == "rank":
-        return np.interp(v, *knots)
-    return v
-
-
-def form(X, known, columns, kind):
-    v, knots = X[:, columns], None
-    if kind == "log":
-        least = v.min()
-        knots = (0.0, least / 4) if least > 0 else (np.quantile(v[v > 0], 0.25), 0.0)
-    if kind == "rank":
-        values, counts = np.unique(v, return_counts=True)
-        knots = values, (np.cumsum(counts) - counts / 2) / len(v)
-    v = shape(v, kind, knots)
-    centre, scale = centre_and_scale(v)
-    if kind == "flag":
-        scale = (
-            np.sqrt((scale**2).sum()) if K["binary"] == 0 else np.ptp(v) / 2 * np.sqrt(min(len(columns), 2))
+    def beside(self, other: "View") -> "View":
+        return replace(
+            self,
+            coordinates=Coordinates(self.coordinates.maps + other.coordinates.maps),
+            firsts=np.append(self.firsts, self.firsts[-1] + other.firsts[1:]),
+            odds=np.vstack([self.odds, other.odds]),
+            hints=np.append(self.hints, other.hints),
+            shares=np.vstack([self.shares, other.shares]),
         )
-    u = np.clip(v, *fences(v))
-    u = (u - centre) / scale
-    return Form(
-        np.array(columns),
-        kind,
-        knots,
-        centre,
-        scale,
-        u[known].min(axis=0) - K["soft"],
-        u[known].max(axis=0) + K["soft"],
+
+
+def views(X: Floats, known: Flags, spectrum: Integers) -> list[View]:
+    """The views that suit these rows, of which those that are `known` have labels. The labels play no part."""
+    varying = np.flatnonzero(np.ptp(X, axis=0) > 0)
+    if not len(varying):
+        return [_simple("plain", None, np.zeros(1), np.ones((1, X.shape[1])))]
+    found = []
+    if np.isin(spectrum, varying).any():
+        others = np.setdiff1d(varying, spectrum)
+        beside = _tables(X, known, others)[:1]
+        found = [view.beside(*beside) if beside else view for view in _spectra(X, known, spectrum)]
+        if len(spectrum) > WIDE:
+            return found
+    found = _tables(X, known, varying) + found
+    whole = Form.of(X, known, varying)
+    if len(varying) > WIDE:
+        found.append(_components("components", X, _decomposed(known), whole, WHOLE))
+    for number, unrolled in enumerate(unrollings(X, whole), start=1):
+        hints = np.append(np.log(unrolled.places.var(axis=0)), 0)
+        shares = np.tile(np.isin(np.arange(X.shape[1]), varying), (len(hints), 1))
+        standard = replace(unrolled, places=unrolled.places / unrolled.places.std(axis=0))
+        found.append(replace(_simple(f"unrolled {number}", standard, hints, shares), priors=CURVED))
+    return found
+
+
+def spectrum_columns(spectrum: Any, X: Floats, names: list[str]) -> Integers:
+    """The positions of the columns that a user's `spectrum` stands for."""
+    if isinstance(spectrum, str) and spectrum == "auto":
+        return _find_spectrum(X)
+    given = np.asarray([] if spectrum is None else spectrum)
+    if given.ndim == 1 and given.dtype.kind in "OU":
+        if unknown := [str(name) for name in given if name not in names]:
+            raise ValueError(no_such("column", unknown[0], names))
+        given = np.array([names.index(name) for name in given])
+    inside = given.ndim == 1 and given.dtype.kind in "iu" and np.isin(given, range(X.shape[1])).all()
+    if given.size and not (inside and len(set(given)) == len(given) >= 3):
+        raise ValueError(
+            f"spectrum must be 'auto', None, or three or more different columns of the {X.shape[1]}, "
+            f"not {spectrum!r}."
+        )
+    return given.astype(np.intp)
+
+
+def _find_spectrum(X: Floats) -> Integers:
+    """The span of columns in which each is much like the next, and less like those farther on. It may be empty."""
+    none = np.arange(0)
+    if X.shape[1] < _LEAST_CHANNELS or len(X) < 5:
+        return none
+    usual = tamed(X - X[0])
+    spreads = usual.std(axis=0) + 1e-300
+    U = (usual - usual.mean(axis=0)) / spreads
+    linked = ((U[:, 1:] * U[:, :-1]).mean(axis=0) > 0.8) & (np.abs(np.diff(np.log(spreads))) < 0.7)
+    links = np.flatnonzero(linked & median_filter(linked, 9, mode="constant"))
+    if len(links) < _LEAST_CHANNELS - 1 or 3 * len(links) < np.ptp(links):
+        return none
+    span = np.arange(links[0], links[-1] + 2)
+    near, far = (
+        np.median(np.square(U[:, span[lag:]] - U[:, span[:-lag]]).mean(axis=0)) for lag in (1, len(span) // 4)
+    )
+    return span if near < 0.6 * far else none
+
+
+def _simple(name: str, source: object, hints: Floats, shares: Floats) -> View:
+    """A view in which every block is a feature with a single form."""
+    coordinates = Coordinates([] if source is None else [source])  # type: ignore[list-item]
+    shares = shares / shares.sum(axis=1, keepdims=True)
+    return View(
+        name, coordinates, np.arange(len(hints) + 1), np.zeros((len(hints), len(FORMS))), hints, shares
     )
 
 
-def _apply(forms, X):
-    return [f(X) for f in forms]
+def _tables(X: Floats, known: Flags, columns: Integers) -> list[View]:
+    if not len(columns):
+        return []
+    groups, flags = [], (X.min(axis=0) == X) | (X.max(axis=0) == X)
+    for group in np.array_split(columns, min(len(columns), MOST_FEATURES)):
+        # The two indicators of a category with two levels say one thing.
+        pair = np.append(groups[-1], group) if groups else group
+        if len(pair) == 2 and flags[:, pair].all() and len(np.unique(X[:, pair], axis=0)) == 2:
+            groups[-1] = pair
+        else:
+            groups.append(group)
+    counts = [1 if len(g) > 1 or flags[:, g].all() else 2 + (X[:, g].min() >= 0) for g in groups]
+    forms = [Form.of(X, known, g, kind) for g, n in zip(groups, counts, strict=True) for kind in FORMS[:n]]
+    shares = np.array([np.isin(np.arange(X.shape[1]), group) / len(group) for group in groups])
+    offered, firsts = np.arange(len(FORMS)) < np.array(counts)[:, None], np.cumsum([0, *counts])
+    coordinates, hints = Coordinates([*forms]), np.zeros(len(groups))
+    return [
+        View(name, coordinates, firsts, np.where(offered, odds, -np.inf), hints, shares, logarithm)
+        for name, (odds, logarithm) in TABLES.items()
+    ]
 
 
-def table(X, known, columns):
-    forms, firsts, odds, shares, logs = [], [0], [], [], []
-    groups = []
-    for j in columns:
-        distinct = len(np.unique(X[:, j]))
-        if distinct == 2:
-            flag = X[:, j] > X[:, j].min()
-            if (
-                groups
-                and groups[-1][1] is not None
-                and not (groups[-1][1] & flag).any()
-                and (K["group"] or (len(groups[-1][0]) == 1 and (groups[-1][1] | flag).all()))
-            ):
-                groups[-1] = groups[-1][0] + [j], groups[-1][1] | flag
-            else:
-                groups.append(([j], flag))
-        elif distinct > 2:
-            groups.append(([j], None))
-    for group, flag in groups:
-        v = X[:, group]
-        kinds = ["flag"] if flag is not None else ["plain", "rank"] + ["log"] * bool(v.min() >= 0)
-        forms += [form(X, known, group, kind) for kind in kinds]
-        firsts.append(len(forms))
-        odds.append([0, K["rank"], -K["logodds"]][: len(kinds)] + [-np.inf] * (3 - len(kinds)))
-        share = np.zeros(X.shape[1])
-        share[group] = 1 / len(group)
-        shares.append(share)
-    return forms, np.array(firsts), np.array(odds, dtype=float), np.array(shares)
+def _spectra(X: Floats, known: Flags, spectrum: Integers) -> Iterator[View]:
+    window = min(WINDOW, len(spectrum) // 8 * 2 + 1)
+    rows = _decomposed(known)
+    for snv, order in product((False, True), range(3 if window > 3 else 1)):
+        treatment = Treatment(spectrum, snv, order, window)
+        steps = ["SNV"] * snv + [[], ["first derivative"], ["second derivative"]][order]
+        name = " + ".join(steps) or "spectrum"
+        if np.ptp(treatment(X[rows])[0], axis=0).any():
+            yield _components(name, X, rows, treatment, SPECTRAL | WHOLE)
+            yield _components(f"{name}, in bands", X, rows, treatment, SPECTRAL | BANDED, bands=BANDS)
 
 
-def views(X, known, spectrum):
-    if len(spectrum):
-        return spectral(X, known, spectrum)
-    forms, firsts, odds, shares = table(X, known, range(X.shape[1]))
-    out = [View("plain", partial(_apply, forms), firsts, odds, np.zeros(len(odds)), shares)]
-    logs = odds.copy()
-    logs[:, 2] += 2 * K["logodds"]
-    out.append(
-        View("logarithms", partial(_apply, forms), firsts, logs, np.zeros(len(odds)), shares, 4)
-        if K["logview"]
-        else out[0]
-    )
-    if K["pca"] and len(odds) >= 4:
-        plain = [forms[j] for j in firsts[:-1]]
-        U = np.hstack(_apply(plain, X))
-        _, s, V = np.linalg.svd(U, full_matrices=False)
-        k = min(K["comps"], (s > 1e-5 * s[0]).sum())
-        M = V[:k].T / s[:k] * np.sqrt(len(X))
-        out.append(
-            View(
-                "pca",
-                lambda X: list((np.hstack(_apply(plain, X)) @ M).T[:, :, None]),
-                np.arange(k + 1),
-                np.zeros((k, 1)),
-                np.log(s[:k] / s[0]),
-                np.ones((k, X.shape[1])),
+def _decomposed(known: Flags) -> Integers:
+    """The rows from which components are made: enough of them, and labelled ones first."""
+    labelled, others = np.flatnonzero(known), np.flatnonzero(~known)
+    return np.concatenate([rows[:: len(rows) // _MOST_DECOMPOSED + 1] for rows in (labelled, others)])
+
+
+def _components(
+    name: str, X: Floats, rows: Integers, source: Form | Treatment, priors: dict, bands: int = 0
+) -> View:
+    """Each leading component as a feature or, with `bands`, each band of columns with its components half whitened."""
+    S = source(X[rows])[0]
+    centre, width = tamed(S).mean(axis=0), S.shape[1]
+    starts, loadings, hints, shares = [], [], [], []
+    for band in np.array_split(np.arange(width), max(1, min(bands, width // 5))):
+        sizes, axes = _principal(S[:, band] - centre[band], BAND_COMPONENTS if bands else COMPONENTS)
+        for chosen in [slice(None)] if bands and len(sizes) else np.arange(len(sizes))[:, None]:
+            loadings.append(axes[:, chosen] / np.sqrt(sizes[chosen] * sizes[chosen].sum()))
+            starts.append(band[0])
+            hints.append(np.log(sizes[chosen][0] / sizes[0]))
+            shares.append(
+                np.bincount(source.columns[band], np.square(axes[:, chosen]).sum(axis=1), X.shape[1])
             )
-        )
-    return out
+    components = Components(source, centre, np.array(starts), loadings)
+    return replace(_simple(name, components, np.array(hints), np.array(shares)), priors=priors)
 
 
-def treat(S, snv, order):
-    if snv:
-        S = (S - S.mean(axis=1, keepdims=True)) / (S.std(axis=1, keepdims=True) + 1e-300)
-    if order:
-        S = savgol_filter(S, 11, 2, deriv=order, axis=1)
-    return S
-
-
-def _project(spectrum, snv, order, centre, maps, X):
-    S = treat(X[:, spectrum], snv, order) - centre
-    return [S[:, at] @ M for at, M in maps]
-
-
-def spectral(X, known, spectrum):
-    out = []
-    priors = {"linear": (1.0, 2.5), "additive": (-6.0, 2.0), "rough": (-6.0, 2.0), "noise": (-4.0, 2.5)}
-    for t in K["treat"]:
-        snv, order = divmod(int(t), 3)
-        S = treat(X[:, spectrum], snv, order)
-        centre = S.mean(axis=0)
-        S = S - centre
-        if "P" in K["views"]:
-            _, s, V = np.linalg.svd(S, full_matrices=False)
-            k = min(K["comps"], (s > 1e-7 * s[0]).sum())
-            maps = [(slice(None), V[[j]].T / s[j] * np.sqrt(len(S))) for j in range(k)]
-            out.append(
-                View(
-                    f"P{t}",
-                    partial(_project, spectrum, snv, order, centre, maps),
-                    np.arange(k + 1),
-                    np.zeros((k, 1)),
-                    K["hint"] * np.log(s[:k] / s[0]),
-                    np.ones((k, X.shape[1])),
-                    0,
-                    priors | {"spread": (0.0, 0.4), "detail": (-0.5, 0.4)},
-                )
-            )
-        if "B" in K["views"]:
-            maps = []
-            for at in np.array_split(np.arange(len(spectrum)), min(K["bands"], len(spectrum) // 5)):
-                _, s, V = np.linalg.svd(S[:, at], full_matrices=False)
-                k = min(8, (s > 1e-7 * s[0]).sum())
-                maps.append(
-                    (
-                        at,
-                        V[:k].T
-                        / s[:k] ** K["bwhite"]
-                        * np.sqrt(len(S) / (s[:k] ** (2 - 2 * K["bwhite"])).sum()),
-                    )
-                )
-            k = len(maps)
-            out.append(
-                View(
-                    f"B{t}",
-                    partial(_project, spectrum, snv, order, centre, maps),
-                    np.arange(k + 1),
-                    np.zeros((k, 1)),
-                    np.zeros(k),
-                    np.ones((k, X.shape[1])),
-                    0,
-                    priors | {"spread": (1.0, 0.4), "detail": (-0.5, 0.4)},
-                )
-            )
-    return out
+def _principal(S: Floats, most: int) -> tuple[Floats, Floats]:
+    """The leading components' standard deviations, and their axes as columns."""
+    wide = S.shape[1] > len(S)
+    values, vectors = np.linalg.eigh(S @ S.T if wide else S.T @ S)
+    leading = np.flatnonzero(values > 1e-13 * values[-1])[::-1][:most]
+    sizes, axes = np.sqrt(values[leading]), vectors[:, leading]
+    return sizes / np.sqrt(len(S)), S.T @ axes / sizes if wide else axes
