@@ -2,23 +2,29 @@
 
 Each figure is taken on the `sweeps` command, as a process of its own.
 
-The large sweep has 10 million cells: 1,000 replications of a grid of 10,000 points, run on a local Ray. Its
-model is a ridge line with a closed form, so that the trials are quick and the driver's work counts. The
-memory is the driver's peak resident size, from its start until it has printed the table. The sweep is then
-extended by one grid value, which makes the driver survey every stored cell.
+The large sweep has a grid of 10,000 points, and runs on a local Ray. Its model is a ridge line with a closed form, so
+that the trials are quick and the driver's work counts. It is run to 10 million cells, run again, and then extended to
+100 million. The memory is the driver's peak resident size, from its start until it has printed the table.
 
-The finished sweep is `seok2014`, with 312,000 cells. Its time is for the whole command, table included.
+The finished sweep is `seok2014`, with 312,000 cells. Its time is for the whole command, check and table included. The
+check's cost is the time of its samples and witnesses in one process, over the stored time of the sweep's cells.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from time import perf_counter
 
-from benchmarks.figure import Figure
+from benchmarks import summary
+from benchmarks.figure import Figure, seconds
+from sweeps.plan.definition import define
+from sweeps.run.check import examine, look
+from sweeps.store import Store
+from sweeps.store.folder import Folder
+from sweeps.store.manifest import KINDS
+from sweeps.studies.seok2014 import sweep
 
 SCRIPT = """
 import numpy as np
@@ -28,7 +34,7 @@ from ssrmodels.core.splits import Fits
 from sweeps import Sample, Sweep
 
 class Line(Model):
-    parameters = {{"slope_ridge": Parameter(+1, path=True), "mean_ridge": Parameter(+1, path=True)}}
+    parameters = {"slope_ridge": Parameter(+1, path=True), "mean_ridge": Parameter(+1, path=True)}
 
     def __init__(self, slope_ridge=1.0, mean_ridge=1.0):
         self.slope_ridge, self.mean_ridge = slope_ridge, mean_ridge
@@ -49,8 +55,8 @@ def line(rng):
     return Sample(X[:12], y[:12], X[12:], y[12:])
 
 ridges = np.geomspace(0.01, 100, 100).tolist()
-grid = {{"slope_ridge": ridges + {more}, "mean_ridge": ridges}}
-sweep = Sweep({{"line": line}}, {{"ridge": GridCV(Line(), grid)}}, replications={replications}, folds=3)
+grid = {"slope_ridge": ridges, "mean_ridge": ridges}
+sweep = Sweep({"line": line}, {"ridge": GridCV(Line(), grid)}, folds=3)
 """
 
 # A process cannot be asked for its own peak from outside: the system's figure takes in its children.
@@ -65,48 +71,50 @@ main()
 
 def _sweeps(folder: str, *arguments: str) -> tuple[float, float, bool]:
     """The command's seconds, its peak megabytes, and whether it loaded Ray."""
-    start = time.perf_counter()
+    start = perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", COMMAND, *arguments], cwd=folder, capture_output=True, text=True
     )
     if done.returncode:
         raise RuntimeError(done.stderr)
     peak, ray = done.stdout.split()[-2:]
-    return time.perf_counter() - start, int(peak) / 1e6, ray == "True"
+    return perf_counter() - start, int(peak) / 1e6, ray == "True"
 
 
-def large(replications: int = 1000) -> Iterator[Figure]:
-    cells = f"{replications * 10_000:,} cells"
+def large() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "large.py")
-        script.write_text(SCRIPT.format(replications=replications, more=[]))
-        seconds, peak, _ = _sweeps(folder, "run", "large.py")
-        sizes = [os.path.getsize(file) for file in Path(folder).glob("results/large/cells/*")]
-        detail = f"{seconds:.0f} s; {sum(sizes) / 1e6:.0f} MB in {len(sizes)} files"
-        yield Figure(f"Driver's memory, computing {cells}", peak, "MB", at_most=1000, detail=detail)
-
-        script.write_text(SCRIPT.format(replications=replications, more=[200.0]))
-        seconds, peak, _ = _sweeps(folder, "run", "large.py")
+        Path(folder, "large.py").write_text(SCRIPT)
+        _sweeps(folder, "run", "large.py", "--replications", "1000")
+        time, peak, _ = _sweeps(folder, "run", "large.py", "--replications", "1000")
         yield Figure(
-            f"Driver's memory, extending {cells}", peak, "MB", at_most=1000, detail=f"{seconds:.0f} s"
+            "A finished sweep of 10 million cells, run again", time, "s", at_most=10, detail=f"{peak:.0f} MB"
         )
 
-        seconds, peak, _ = _sweeps(folder, "run", "large.py")
-        yield Figure(f"A finished sweep of {cells}, run again", seconds, "s", detail=f"{peak:.0f} MB")
-        seconds, peak, _ = _sweeps(folder, "status", "results/large")
-        yield Figure(f"`sweeps status` on {cells}", seconds, "s", detail=f"{peak:.0f} MB")
+        time, peak, _ = _sweeps(folder, "run", "large.py", "--replications", "10000")
+        sizes = [file.stat().st_size for file in Path(folder).glob("results/large/cells/*")]
+        detail = f"{time:.0f} s; {sum(sizes) / 1e6:,.0f} MB in {len(sizes):,} files"
+        yield Figure(
+            "Driver's memory, extending it to 100 million cells", peak, "MB", at_most=1000, detail=detail
+        )
+        yield from summary.large(Path(folder, "results/large"))
 
 
-def finished(replications: int = 100) -> Iterator[Figure]:
+def finished() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        command = ("run", "seok2014", "--replications", str(replications))
-        _sweeps(folder, *command)
-        seconds, _, ray = min(_sweeps(folder, *command) for _ in range(3))
-    if ray:
-        raise RuntimeError("A finished sweep loaded Ray.")
-    yield Figure(
-        "A finished `seok2014`, run again", seconds, "s", at_most=3, detail="Ray is not even imported"
-    )
+        _sweeps(folder, "run", "seok2014")
+        time, _, ray = min(_sweeps(folder, "run", "seok2014") for _ in range(3))
+        if ray:
+            raise RuntimeError("A finished sweep loaded Ray.")
+        yield Figure(
+            "A finished `seok2014`, run again", time, "s", at_most=5, detail="Ray is not even imported"
+        )
+
+        definition, store = define(sweep), Store(out := Folder(Path(folder, "results/seok2014")))
+        reading = seconds(lambda: look(definition, store, {kind: set() for kind in KINDS}, False), 2)
+        checking = seconds(lambda: examine(definition, out, (), False, None), 3) - reading
+        whole = store.read("timings")["seconds"].to_numpy().sum()
+        detail = f"{checking:.2f} s against {whole:.1f} s"
+        yield Figure("The check's cost, on `seok2014`", 100 * checking / whole, "%", at_most=2, detail=detail)
 
 
 def run() -> Iterator[Figure]:

@@ -3,8 +3,8 @@ from .errors import SweepError
 from .readers import read_table
 from .spec.data import DataSet, Sample
 from .spec.metrics import Metric
-from .spec.sweep import Sweep, powers_of_two
 from .summary import Results, load
+from .sweep import Sweep, powers_of_two
 
 __all__ = [
     "DataSet",

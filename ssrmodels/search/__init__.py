@@ -4,9 +4,10 @@ from ssrmodels.search.average import GridAverageCV
 from ssrmodels.search.base import Search, Workload
 from ssrmodels.search.evaluation import Evaluation, Finalist
 from ssrmodels.search.grid_cv import GridCV, RandomCV
-from ssrmodels.search.methods import as_search, settings
+from ssrmodels.search.methods import Default, as_search, settings
 
 __all__ = [
+    "Default",
     "Evaluation",
     "Finalist",
     "GridAverageCV",

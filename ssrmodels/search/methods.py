@@ -1,6 +1,7 @@
 """The view that a sweep takes of any method: a search with the sweep's folds, seed, solver and loss."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +18,13 @@ from ssrmodels.search.inner import lacks_seed
 
 # These change no result.
 _IDLE = ("n_jobs", "verbose", "memory")
+
+
+@dataclass(frozen=True)
+class Default:
+    """A parameter's value that the user did not choose, and that an upgrade may change."""
+
+    value: Any
 
 
 class _OneCell(Search):
@@ -70,7 +78,7 @@ def as_search(method: Any, folds: Any, seed: int, solver: str | None = None, sco
 
 
 def settings(search: Search) -> dict[str, Any]:
-    """What a search declares, apart from its stored grid, as plain values. Defaults and the sweep's seed are left out.
+    """What a search declares, apart from its stored grid, as plain values. The sweep's seed is left out.
 
     The loss is among them only if it shapes the cells themselves, through a pilot, an inner search or an average.
     """
@@ -114,8 +122,9 @@ def _declared(value: Any, name: str) -> Iterator[tuple[str, Any]]:
             elif key == "steps":
                 yield prefix + key, literal([step for step, _ in part])
                 yield from (entry for step, each in part for entry in _declared(each, prefix + step))
-            elif key not in _IDLE and not is_default(value, key, part):
-                yield from _declared(part, prefix + key)
+            elif key not in _IDLE:
+                for path, plain in _declared(part, prefix + key):
+                    yield path, Default(plain) if is_default(value, key, part) else plain
     elif isinstance(value, Mapping | list | tuple):
         for key, part in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from _declared(part, f"{prefix}{key}")
@@ -124,6 +133,8 @@ def _declared(value: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def _text_of(grid: Grid) -> str:
+    if grid.listed is None and all(literal(axis.values) for axis in grid.axes):
+        return "; ".join(f"{axis.name} in {literal(axis.values)}" for axis in grid.axes)
     digest = int(grid.points(np.arange(grid.size)).sum()) % 2**32
     return f"{grid.size} cells of {', '.join(axis.name for axis in grid.axes)} ({digest:08x})"
 

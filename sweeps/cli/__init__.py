@@ -1,6 +1,7 @@
 """The `sweeps` command. Commands import their work when called, so that `--help` is quick."""
 
 import atexit
+import io
 import os
 import sys
 
@@ -28,6 +29,9 @@ app.command()(spreadsheet.predict)
 
 def main() -> None:
     """Run a command. A user's mistake ends in a short message, not a traceback."""
+    # Redirected output may have an encoding that lacks ν, as it does on Windows.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     atexit.register(libraries.settle)
     try:
         app(prog_name="sweeps")

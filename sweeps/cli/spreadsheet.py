@@ -65,7 +65,7 @@ def compare(
     encoding: Encoding = None,
 ) -> None:
     """Find which model to trust for a file's column, and predict its blank cells."""
-    preload("sweeps.compare", "sweeps.run.runner", "sweeps.summary.report")
+    preload("sweeps.compare", "sweeps.sweep", "sweeps.summary.report")
     import sweeps.compare
     from sweeps.compare.wording import WIDTH, wrapped
 

@@ -54,8 +54,8 @@ def run(
     out = out or str(Path("results", Path(script).stem))
     options: dict[str, Any] = {"executor": executor.value, "address": address, "workers": workers}
     options |= {"redo": redo or (), "retry_failed": retry_failed}
-    preload("sweeps.run.runner", "sweeps.summary")
-    from sweeps.spec.scripts import load_sweep
+    preload("sweeps.sweep", "sweeps.summary")
+    from sweeps.cli.scripts import load_sweep
 
     sweep = load_sweep(script).with_settings(replications=replications, solver=solver and solver.value)
     if dry_run:
@@ -66,7 +66,7 @@ def run(
 
 def list_studies() -> None:
     """List the built-in studies."""
-    from sweeps.spec.scripts import studies
+    from sweeps.studies import studies
 
     found = studies()
     width = max(map(len, found), default=0)
@@ -98,14 +98,20 @@ def replay(
     """
     import traceback
 
+    from sweeps.cli.scripts import stored_sweep
     from sweeps.run.replay import find_cell
+    from sweeps.store import Store
 
-    cell = find_cell(folder, dataset, method, replication, point or (), script)
+    store, ran = Store(folder), dict[Any, Any]()
+    sweep = stored_sweep(store.manifest, script)
+    cell = find_cell(store, sweep, dataset, method, replication, point or ())
     typer.echo(f"Replaying {cell}", err=True)
     try:
-        figures = cell.run()
+        figures = cell.run(ran)
     except Exception:
         traceback.print_exc()
         raise typer.Exit(1) from None
+    for change in cell.changes(sweep, store.manifest, ran):
+        typer.echo(f"Since the stored run, the script has changed {change}.", err=True)
     for name, value in figures.items():
         typer.echo(f"{name}: {value}")

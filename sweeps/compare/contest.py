@@ -14,7 +14,7 @@ from sweeps.compare.problem import Problem
 from sweeps.compare.verdict import HeldOut
 from sweeps.datasets import outer_folds
 from sweeps.plan.definition import make_source
-from sweeps.spec.sweep import Sweep
+from sweeps.sweep import Sweep
 from sweeps.summary import Results
 
 # The family fixes the folds, so that neither the file's name nor the target's spelling changes a result.

@@ -11,7 +11,7 @@ from sweeps.compare.contest import FAMILY
 from sweeps.compare.stored import SETTINGS, TRAINING
 from sweeps.errors import SweepError
 from sweeps.readers import Table
-from sweeps.spec.sweep import Sweep
+from sweeps.sweep import Sweep
 from sweeps.store import Store
 from sweeps.store.folder import Folder
 from sweeps.store.manifest import MANIFEST

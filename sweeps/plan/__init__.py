@@ -1,1 +1,1 @@
-"""A sweep checked, its cells numbered, and the missing ones cut into blocks."""
+"""What is stored, whether it still holds, and the blocks that are missing."""

@@ -1,46 +1,58 @@
-"""Cutting the missing cells into blocks of similar cost."""
+"""Cutting cells into blocks as they are asked for, at sizes that follow the times measured so far."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+import itertools
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from math import ceil
+from math import ceil, inf, sqrt
 from typing import Any, Self
 
 import numpy as np
 
-from ssrmodels.core.grid import Grid
 from sweeps.plan.definition import Definition
-from sweeps.spec.samples import Arrays
 
 # A trial costs Tune some milliseconds, and a killed one loses its work.
 _LEAST_SECONDS, _MOST_SECONDS = 0.5, 10.0
-# Enough that no core idles long at the end, even when the estimates are poor.
+# What a trial may cost the driver. Trials grow with the cluster, so that one driver keeps up.
+_DRIVER_SECONDS = 0.05
 _BLOCKS_PER_CORE = 16
-# Tune's memory grows with its trials, so a long sweep gets longer blocks instead of more.
+# A long sweep gets longer blocks instead of more, and so a bounded number of files.
 _MOST_BLOCKS = 5_000
 # Cutting one replication repeats shared work, so it waits until the replication would hold others up.
-_PIECES_PER_CORE = 4
 _LONGEST_UNCUT_SECONDS = 120.0
-# These bound what a trial hands to the driver, and what it holds.
-_MOST_CELLS = 100_000
+# These bound what a trial holds. Only trials that a large cluster makes long have more than the first.
+_USUAL_CELLS, _MOST_CELLS = 100_000, 750_000
 _MOST_BYTES = 64 << 20
 _MOST_PREDICTIONS = 16_000_000
-# Drawing a sample, cloning the search and scoring.
+# Cloning the search, and scoring.
 _OVERHEAD_SECONDS = 0.002
 _SPLIT = 8
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """The same cells of one method, on some replications of one data set. Costs are one replication's."""
+    """The same cells of one method, on some replications of one data set. Costs are one replication's.
+
+    With no cells, the samples are only drawn. `rate` is the measured time over the estimated `seconds`.
+    """
 
     dataset: int
     method: int
     replications: np.ndarray
     cells: np.ndarray | range
-    fits: int
-    seconds: float
-    memory: int
-    stored_bytes: int
+    fits: int = 0
+    seconds: float = 0.0
+    memory: int = 0
+    stored_bytes: int = 0
+    rate: float = 1.0
+
+    @property
+    def n_cells(self) -> int:
+        return len(self.cells) * len(self.replications)
+
+    @property
+    def all_seconds(self) -> float:
+        return self.seconds * self.rate * len(self.replications)
 
     def split(self) -> list[Self]:
         if len(self.replications) > 1:
@@ -52,13 +64,20 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """One trial's work."""
+    """One trial's work. `names` are the sweep's data sets and methods. A `witness` block stores nothing.
+
+    Its files get the `learned` columns. With `direct`, it writes them itself if it can reach the output.
+    """
 
     parts: tuple[Part, ...]
+    names: tuple[Sequence[str], Sequence[str]]
+    witness: bool = False
+    learned: tuple[str, ...] = ()
+    direct: bool = False
 
     @property
     def seconds(self) -> float:
-        return sum(part.seconds * len(part.replications) for part in self.parts)
+        return sum(part.all_seconds for part in self.parts)
 
     @property
     def memory(self) -> int:
@@ -66,11 +85,18 @@ class Block:
 
     @property
     def n_cells(self) -> int:
-        return sum(len(part.cells) * len(part.replications) for part in self.parts)
+        return sum(part.n_cells for part in self.parts)
 
     @property
-    def fits(self) -> int:
-        return sum(part.fits * len(part.replications) for part in self.parts)
+    def config(self) -> dict[str, Any]:
+        parts = [part for part in self.parts if len(part.cells)]
+        return {
+            "task": "check" if self.witness else "compute",
+            "dataset": ", ".join(dict.fromkeys(self.names[0][part.dataset] for part in self.parts)),
+            "method": ", ".join(dict.fromkeys(self.names[1][part.method] for part in parts)),
+            "replications": _span(part.replications for part in self.parts),
+            "grid": _span(part.cells for part in parts),
+        }
 
     def split(self) -> Sequence[Self]:
         if len(self.parts) == 1:
@@ -79,117 +105,170 @@ class Block:
         return [replace(self, parts=self.parts[group[0] : group[-1] + 1]) for group in groups]
 
 
-def plan(definition: Definition, done: np.ndarray, cores: int) -> list[Block]:
-    """Blocks of the cells that are not `done`, which flags each cell."""
-    parts = _missing_parts(definition, done)
-    total = sum(part.seconds * len(part.replications) for part in parts)
-    target = max(min(total / (cores * _BLOCKS_PER_CORE), _MOST_SECONDS), _LEAST_SECONDS, total / _MOST_BLOCKS)
-    share = total / (cores * _PIECES_PER_CORE) if cores > 1 else total
-    longest = max(min(share, _LONGEST_UNCUT_SECONDS), target)
-    pieces = [
-        replace(piece, replications=some)
-        for part in parts
-        for piece in _across_grid(definition, part, longest, cores)
-        for some in _cut(piece.replications, ceil(len(piece.replications) / _room(piece, target)))
-    ]
-    # By replication, so that an unfinished run compares the methods on the same samples; then the longest
-    # first, so that short ones fill the gaps at the end.
-    pieces.sort(key=lambda piece: (piece.replications[0], -piece.seconds))
-    blocks = list(_packed(pieces, target))
-    if cores == 1:
-        return blocks
-    return blocks[:-cores] + [piece for block in blocks[-cores:] for piece in _tapered(block)]
-
-
-def _tapered(block: Block) -> Sequence[Block]:
-    """One of the last blocks, cut between its replications, so that the cores finish together."""
-    several = len(block.parts) > 1 or len(block.parts[0].replications) > 1
-    return block.split() if several and block.seconds > 4 * _LEAST_SECONDS else [block]
-
-
-def _missing_parts(definition: Definition, done: np.ndarray) -> list[Part]:
-    """Replications that lack the same cells share a part."""
+def missing_parts(definition: Definition, state: np.ndarray) -> list[Part]:
+    """The cells whose `state` is 0. Replications that lack the same cells share a part."""
     parts = []
-    for m, method in enumerate(definition.methods):
-        search = method.search()
-        for d, sample in enumerate(definition.first):
-            flags = definition.layout.view(done, d, m)
-            started = flags.any(axis=1)
-            wanted: list[tuple[Any, Any]] = [(np.flatnonzero(~started), range(method.grid.size))]
-            alike: dict[bytes, list[int]] = {}
-            for replication in np.flatnonzero(started & ~flags.all(axis=1)):
-                alike.setdefault(np.packbits(flags[replication]).tobytes(), []).append(int(replication))
-            wanted += [(np.array(same), np.flatnonzero(~flags[same[0]])) for same in alike.values()]
-            parts += [_priced(d, m, some, cells, search, sample) for some, cells in wanted if len(some)]
+    for d, m in np.ndindex(definition.layout.first_unit.shape):
+        stored = definition.layout.view(state, d, m)
+        started = stored.any(axis=1)
+        wanted: list[tuple[Any, Any]] = [(np.flatnonzero(~started), range(stored.shape[1]))]
+        alike: dict[bytes, list[int]] = {}
+        for replication in np.flatnonzero(started & ~stored.all(axis=1)):
+            alike.setdefault(np.packbits(stored[replication]).tobytes(), []).append(int(replication))
+        wanted += [(np.array(same), np.flatnonzero(stored[same[0]] == 0)) for same in alike.values()]
+        parts += [priced(definition, d, m, some, cells) for some, cells in wanted if len(some)]
     return parts
 
 
-def _priced(
-    dataset: int, method: int, replications: np.ndarray, cells: Any, search: Any, sample: Arrays
-) -> Part:
+def priced(definition: Definition, dataset: int, method: int, replications: Any, cells: Any) -> Part:
+    probe = definition.probes[dataset]
+    sample, search = probe.first, definition.methods[method].example
     load = search.workload(sample.n_labelled, sample.n_unlabelled, sample.X.shape[1], n_cells=len(cells))
-    memory = load.memory + 24 * len(cells) * len(sample.y_test) + 2 * (sample.X.nbytes + sample.X_test.nbytes)
-    stored = 32 * len(sample.y_test) + 16 * len(sample.y)
-    return Part(
-        dataset, method, replications, cells, load.fits, load.seconds + _OVERHEAD_SECONDS, int(memory), stored
+    memory = load.memory + 24 * len(cells) * len(sample.y_test) + 16 * (sample.X.size + sample.X_test.size)
+    seconds, stored = (
+        load.seconds + probe.seconds + _OVERHEAD_SECONDS,
+        32 * len(sample.y_test) + 24 * len(sample.y),
     )
+    return Part(dataset, method, np.asarray(replications), cells, load.fits, seconds, int(memory), stored)
 
 
-def _across_grid(definition: Definition, part: Part, longest: float, cores: int) -> list[Part]:
-    """One replication's cells in as many pieces as its time and memory call for."""
-    method, sample = definition.methods[part.method], definition.first[part.dataset]
-    most_cells = max(1, min(_MOST_CELLS, _MOST_PREDICTIONS // len(sample.y_test)))
-    if part.seconds <= longest and len(part.cells) <= most_cells:
-        return [part]
-    search, paths = method.search(), _paths(method.grid, part.cells)
+class Clock:
+    """The seconds that cells have taken, by data set and method, beside what they were estimated to take."""
 
-    def pieces(count: int) -> list[Part]:
+    def __init__(self, definition: Definition) -> None:
+        shape, sizes = definition.layout.first_unit.shape, definition.layout.sizes
+        whole = [priced(definition, d, m, [0], range(sizes[m])).seconds for d, m in np.ndindex(shape)]
+        self.estimates = np.reshape(whole, shape) / sizes
+        self._cells, self._seconds = np.zeros((2, *shape))
+
+    def add(self, dataset: Any, method: Any, cells: Any, seconds: Any) -> None:
+        np.add.at(self._cells, (dataset, method), cells)
+        np.add.at(self._seconds, (dataset, method), seconds)
+
+    @property
+    def measured(self) -> np.ndarray:
+        """Flags the methods that have been timed on any data set."""
+        return self._seconds.any(axis=0)
+
+    def rates(self) -> np.ndarray:
+        """Measured over estimated time. A pair that is yet to be timed takes its method's."""
+        expected = self._cells * self.estimates + 1e-300
+        of_method = np.where(self.measured, self._seconds.sum(axis=0) / expected.sum(axis=0), 1.0)
+        return np.where(self._seconds > 0, self._seconds / expected, of_method)
+
+
+class Schedule:
+    """Hands out the parts by replication, so that an unfinished run compares methods on the same samples.
+
+    A `wary` one gives little of a method at a time until it has been timed, as an estimate can be far out.
+    """
+
+    def __init__(
+        self, definition: Definition, parts: Iterable[Part], clock: Clock, wary: bool = False
+    ) -> None:
+        self._definition, self._clock, self._wary = definition, clock, wary
+        self._queue: list[tuple[int, float, int, Part]] = []
+        self._order = itertools.count()
+        self._left = np.zeros_like(clock.estimates)
+        self._cores, self._drawing = 1, 0.0
+        for part in parts:
+            self._push(part)
+            self._left[part.dataset, part.method] += part.n_cells
+            self._drawing += 0 if len(part.cells) else part.all_seconds
+        self._all = self._left.copy()
+        self.n_cells = int(self._all.sum())
+
+    def seconds(self) -> float:
+        """On one core, of all that has not arrived."""
+        return float((self._left * self._clock.estimates * self._clock.rates()).sum()) + self._drawing
+
+    def time_left(self) -> float | None:
+        """None until every method that has cells left has been timed."""
+        return None if self._left[:, ~self._clock.measured].any() else self.seconds() / self._cores
+
+    def arrived(self, dataset: int, method: int, cells: int, seconds: float | None) -> None:
+        self._left[dataset, method] -= cells
+        if seconds is not None:
+            self._clock.add(dataset, method, cells, seconds)
+
+    def take(self, cores: int) -> Block | None:
+        if not self._queue:
+            return None
+        self._cores, rates, timed = cores, self._clock.rates(), self._clock.measured
+        left, total = self.seconds(), float((self._all * self._clock.estimates * rates).sum()) + self._drawing
+        least = max(_LEAST_SECONDS, min(cores * _DRIVER_SECONDS, sqrt(total * _DRIVER_SECONDS)))
+        usual = max(min(total / (cores * _BLOCKS_PER_CORE), _MOST_SECONDS), total / _MOST_BLOCKS)
+        # Blocks shrink towards the end, so that the cores finish together.
+        share = left / (2 * cores) if cores > 1 else inf
+        target, most_cells = (
+            max(min(usual, share), least),
+            _MOST_CELLS if least > _MOST_SECONDS else _USUAL_CELLS,
+        )
+
+        held: list[Part] = []
+        room = 1.0
+        while self._queue:
+            part = self._queue[0][-1]
+            untimed = self._wary and not timed[part.method]
+            part = replace(part, rate=float(rates[part.dataset, part.method]) if len(part.cells) else 1.0)
+            each = max(
+                part.seconds * part.rate / target,
+                len(part.cells) / most_cells,
+                part.stored_bytes / _MOST_BYTES,
+            )
+            if held and (each > room or untimed):
+                break
+            heapq.heappop(self._queue)
+            count = 1 if untimed else max(1, int(room / each))
+            if len(part.replications) > count:
+                self._push(replace(part, replications=part.replications[count:]))
+            longest = min(share if untimed else max(share, least), max(_LONGEST_UNCUT_SECONDS, target))
+            part, *rest = self._across_grid(
+                replace(part, replications=part.replications[:count]), longest, cores
+            )
+            for piece in rest:
+                self._push(piece)
+            held.append(part)
+            room -= 1 if untimed or rest else each * len(part.replications)
+        return Block(tuple(held), (self._definition.layout.datasets, self._definition.layout.methods))
+
+    def _push(self, part: Part) -> None:
+        # The longest first, so that short ones fill the gaps.
+        heapq.heappush(self._queue, (int(part.replications[0]), -part.seconds, next(self._order), part))
+
+    def _across_grid(self, part: Part, longest: float, cores: int) -> list[Part]:
+        """One replication's cells, in as many pieces as its time and memory call for."""
+        definition, seconds = self._definition, part.seconds * part.rate
+        most_cells = max(
+            1, min(_USUAL_CELLS, _MOST_PREDICTIONS // len(definition.probes[part.dataset].first.y_test))
+        )
+        if len(part.cells) <= 1 or (seconds <= longest and len(part.cells) <= most_cells):
+            return [part]
+
+        def piece(cells: np.ndarray) -> Part:
+            return replace(
+                priced(definition, part.dataset, part.method, part.replications, cells), rate=part.rate
+            )
+
+        cells = np.asarray(part.cells)
+        paths = np.unique(definition.methods[part.method].grid.path_of(cells), return_inverse=True)[1]
+        count, shared = ceil(seconds / longest), piece(cells[:1]).seconds - part.seconds / len(cells)
+        # A path is cut, or much work such as a pilot's tuning repeated, only to keep a core from idling.
+        idle = round(cores * seconds / max(self.seconds(), seconds))
+        count = min(count, max(idle, int(min(paths.max() + 1, 0.2 * part.seconds / max(shared, 1e-9)))))
+        if count <= 1 and len(cells) <= most_cells:
+            return [part]
         # The least regularised paths are the slowest by far, so they are dealt out in turn, and go first.
-        hands = (paths[::-1][start::count] for start in range(min(count, len(paths))))
-        groups = (np.sort(hand[hand >= 0]) for hand in hands)
-        cut = (cells for group in groups for cells in _cut(group, ceil(len(group) / most_cells)))
-        return [_priced(part.dataset, part.method, part.replications, c, search, sample) for c in cut]
-
-    count = ceil(part.seconds / longest)
-    found = pieces(count)
-    # Where the pieces repeat much, such as a pilot's tuning, there are no more of them than cores.
-    while count > cores and sum(piece.seconds for piece in found) > 1.2 * part.seconds:
-        count = max(cores, count // 2)
-        found = pieces(count)
-    return found
-
-
-def _paths(grid: Grid, cells: np.ndarray | range) -> np.ndarray:
-    """The grid's paths that hold any of `cells`, with -1 in place of the others."""
-    paths = np.argsort(number := grid.path_of(np.arange(grid.size)), kind="stable").reshape(
-        number.max() + 1, -1
-    )
-    wanted = np.isin(paths, cells)
-    return np.where(wanted, paths, -1)[wanted.any(axis=1)]
-
-
-def _room(part: Part, target: float) -> int:
-    """How many replications of a part fill a block."""
-    return max(1, int(1 / _fullness(part, target)))
-
-
-def _fullness(part: Part, target: float) -> float:
-    return max(part.seconds / target, len(part.cells) / _MOST_CELLS, part.stored_bytes / _MOST_BYTES)
-
-
-def _packed(parts: Sequence[Part], target: float) -> Iterator[Block]:
-    held: list[Part] = []
-    full = 0.0
-    for part in parts:
-        more = _fullness(part, target) * len(part.replications)
-        if held and full + more > 1.25:
-            yield Block(tuple(held))
-            held, full = [], 0.0
-        held.append(part)
-        full += more
-    if held:
-        yield Block(tuple(held))
+        hands = min(count, int(paths.max()) + 1)
+        dealt = [cells[(paths.max() - paths) % hands == hand] for hand in range(hands)]
+        cuts = (_cut(hand, max(ceil(count / hands), ceil(len(hand) / most_cells)))[::-1] for hand in dealt)
+        return [piece(some) for cut in cuts for some in cut]
 
 
 def _cut(values: np.ndarray, count: int) -> list[np.ndarray]:
     return np.array_split(values, min(count, len(values)))
+
+
+def _span(runs: Iterable[Any]) -> str:
+    ends = [int(run[at]) for run in runs for at in (0, -1)]
+    return "-".join(map(str, sorted({min(ends), max(ends)}))) if ends else ""

@@ -1,77 +1,93 @@
 """A sweep made ready to run: every mistake that can be found on the driver is refused here."""
 
-from collections.abc import Mapping
+import time
 from dataclasses import dataclass, replace
-from hashlib import file_digest
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ssrmodels.core.grid import Grid
-from ssrmodels.search import as_search
+from ssrmodels.search import Default, as_search, settings
 from sweeps.errors import SweepError, blame
-from sweeps.fingerprints.objects import Fingerprint, array_hash, fingerprint
 from sweeps.ownership import files_read
+from sweeps.plan.changes import BY_DEFAULT
 from sweeps.plan.layout import Layout
-from sweeps.spec.metrics import Metric
+from sweeps.readers.features import target_copies
 from sweeps.spec.samples import Arrays, Source, as_dataset
-from sweeps.spec.sweep import Sweep
+from sweeps.spec.settings import Settings
+from sweeps.store.digest import same
 from sweeps.store.manifest import Kind
+from sweeps.store.schema import LOSSES
 
-# The first replications are drawn on the driver, to check them and to notice when the data change.
+# The first replications are drawn on the driver, to check them and to learn which files they read.
 _MOST_PROBES = 20
 _MOST_PROBED_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
 class Method:
+    """`loss` is the key, in `LOSSES`, of what it selects on."""
+
     name: str
     regressor: Any
-    folds: int
+    folds: Any
     solver: str | None
+    scoring: Any
     grid: Grid
+    loss: str = "mse"
 
     def search(self, seed: int = 0) -> Any:
-        return as_search(self.regressor, folds=self.folds, seed=seed, solver=self.solver)
+        return as_search(self.regressor, self.folds, seed, solver=self.solver, scoring=self.scoring)
+
+    @cached_property
+    def example(self) -> Any:
+        """A search to ask about, and never to fit."""
+        return self.search()
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A data set's replication 0, the data files that its first samples read, and the time to draw one."""
+
+    first: Arrays
+    files: frozenset[str]
+    seconds: float
 
 
 @dataclass(frozen=True)
 class Definition:
-    """`first` holds each data set's replication 0, and `files` the data files that were read to draw it."""
+    """`declared` holds, for each name, the parameters that its stored cells must have had."""
 
-    sweep: Sweep
+    sweep: Settings
     sources: tuple[Source, ...]
     methods: tuple[Method, ...]
-    first: tuple[Arrays, ...]
-    files: tuple[str, ...]
+    probes: tuple[Probe, ...]
     layout: Layout
-    fingerprints: dict[Kind, dict[str, Fingerprint]]
+    declared: dict[Kind, dict[str, dict[str, str]]]
 
 
-def define(sweep: Sweep) -> Definition:
+def define(sweep: Settings) -> Definition:
     sources = tuple(make_source(sweep, name) for name in sweep.data)
     methods = tuple(make_method(sweep, name) for name in sweep.methods)
-    layout = Layout({s.name: s.replications for s in sources}, {m.name: m.grid for m in methods})
-    probes = [_probe(source) for source in sources]
+    layout = Layout(
+        {source.name: source.replications for source in sources},
+        {method.name: method.grid for method in methods},
+        [LOSSES[method.loss][0] for method in methods],
+    )
+    probes = tuple(map(_probe, sources))
     for method in methods:
-        search = method.search()
         for source, probe in zip(sources, probes, strict=True):
             with blame(f"The method {method.name!r}, on the data set {source.name!r}"):
-                search.check(probe.first.X, probe.first.y, groups=probe.first.groups)
+                _try_search(method.example, probe.first)
     for name, metric in sweep.metrics.items():
         with blame(f"The metric {name!r}"):
-            _try_metric(metric, probes[0].first.y_test)
-    fingerprints: dict[Kind, dict[str, Fingerprint]] = {
-        "datasets": {source.name: probe.fingerprint for source, probe in zip(sources, probes, strict=True)},
-        "methods": {method.name: _method_fingerprint(method) for method in methods},
-        "metrics": {name: fingerprint({"function": m.function}) for name, m in sweep.metrics.items()},
-    }
-    files = tuple(sorted({file for probe in probes for file in probe.files}))
-    return Definition(sweep, sources, methods, tuple(p.first for p in probes), files, layout, fingerprints)
+            truth = probes[0].first.y_test
+            metric.score(truth, np.array([truth, np.roll(truth, 1)]))
+    return Definition(sweep, sources, methods, probes, layout, declare(sweep, sources, methods))
 
 
-def make_source(sweep: Sweep, name: str) -> Source:
+def make_source(sweep: Settings, name: str) -> Source:
     dataset = as_dataset(name, sweep.data[name])
     if dataset.design not in ("simulation", "resampling", "fixed"):
         raise SweepError(f'The design of {name!r} must be "simulation", "resampling" or "fixed".')
@@ -81,70 +97,100 @@ def make_source(sweep: Sweep, name: str) -> Source:
     return Source(name, dataset, int(sweep.seed), int(replications))
 
 
-def make_method(sweep: Sweep, name: str) -> Method:
-    method = Method(name, sweep.methods[name], int(sweep.folds), sweep.solver, Grid(()))
+def make_method(sweep: Settings, name: str) -> Method:
+    method = Method(name, sweep.methods[name], sweep.folds, sweep.solver, _scoring(sweep), Grid())
     with blame(f"The method {name!r}"):
-        grid = method.search().stored_grid()
-    return replace(method, grid=grid)
+        search = method.search()
+        grid = search.stored_grid()
+        grid.points(np.arange(1))  # Refuses a value that is listed twice.
+        return replace(method, grid=grid, loss=search.criterion().key)
 
 
-def sample_hash(sample: Arrays) -> str:
-    return array_hash(sample.X, sample.y, sample.X_test, sample.y_test, sample.groups)
+def declare(
+    sweep: Settings, sources: tuple[Source, ...], methods: tuple[Method, ...]
+) -> dict[Kind, dict[str, dict[str, str]]]:
+    def of_method(method: Method) -> dict[str, Any]:
+        own = {key.replace("__", "."): value for key, value in settings(method.example).items()}
+        swept = sorted(axis.name for axis in method.grid.axes)
+        return {"folds": own.pop("cv"), "the swept parameters": swept} | own
+
+    def texts(values: dict[str, Any]) -> dict[str, str]:
+        return {
+            key: repr(v.value) + BY_DEFAULT if isinstance(v, Default) else repr(v)
+            for key, v in values.items()
+        }
+
+    return {
+        "datasets": {
+            s.name: texts({"seed": s.seed, "factors": repr(sorted(s.dataset.factors.items()))})
+            for s in sources
+        },
+        "methods": {method.name: texts(of_method(method)) for method in methods},
+        "metrics": {name: {} for name in sweep.metrics},
+    }
 
 
-@dataclass(frozen=True)
-class _Probe:
-    first: Arrays
-    files: frozenset[str]
-    fingerprint: Fingerprint
+def _scoring(sweep: Settings) -> Any:
+    """The sweep's `scoring`, with one of its own metrics made into a loss."""
+    metric = sweep.metrics.get(sweep.scoring) if isinstance(sweep.scoring, str) else None
+    if metric and metric.lower_is_better is None:
+        raise SweepError(f"The metric {sweep.scoring!r} has no better end, so no search can select on it.")
+    if metric is None:
+        return sweep.scoring
+
+    def loss(y: np.ndarray, prediction: np.ndarray) -> float:
+        return metric.score(y, prediction[None])[0] * (1 if metric.lower_is_better else -1)
+
+    loss.__name__ = loss.__qualname__ = sweep.scoring
+    return loss
 
 
-def _probe(source: Source) -> _Probe:
+def _probe(source: Source) -> Probe:
     def draw(replication: int) -> Arrays:
         with blame(f"The data set {source.name!r}" + (f", in replication {replication}" * bool(replication))):
             return source.sample(replication)
 
     with files_read() as files:
         first = draw(0)
-        count = min(
-            source.replications, _MOST_PROBES, _MOST_PROBED_VALUES // (first.X.size + first.X_test.size)
+        start = time.perf_counter()
+        again = draw(0).digest()
+        seconds = time.perf_counter() - start
+        most = min(
+            _MOST_PROBES, _MOST_PROBED_VALUES // (first.X.size + first.X_test.size), int(0.2 / seconds)
         )
-        hashes = [sample_hash(draw(replication)) for replication in range(max(count, 1))]
-    if hashes[0] != sample_hash(first):
+        for replication in range(1, min(source.replications, most)):
+            draw(replication)
+    if source.dataset.design != "simulation" or first.has_names:
+        _refuse_leak(source.name, first)
+    if not same(again, first.digest()):
         raise SweepError(
             f"The data set {source.name!r} gave two different samples from the same seed, so methods would "
             "not see the same rows. Take all its randomness from the generator that it is given."
         )
-    dataset = source.dataset
-    settings = {"seed": source.seed, "factors": repr(sorted(dataset.factors.items()))}
-    # Taken after drawing, when whatever is read on first use has been read.
-    found = fingerprint({**settings, "": dataset.draw}, movable=True)
-    found.entries |= _file_hashes(files)
-    found.entries |= {f"the sample of replication {n}": f"hash {text}" for n, text in enumerate(hashes)}
-    return _Probe(first, frozenset(files), found)
+    return Probe(first, frozenset(files), seconds)
 
 
-def _file_hashes(files: set[str]) -> Mapping[str, str]:
-    by_name: dict[str, list[str]] = {}
-    for path in files:
-        with open(path, "rb") as file:
-            by_name.setdefault(Path(path).name, []).append(file_digest(file, "sha256").hexdigest()[:16])
-    return {
-        f"the file {name}": f"hash {'+'.join(sorted(hashes))}" for name, hashes in sorted(by_name.items())
-    }
+def _refuse_leak(name: str, sample: Arrays) -> None:
+    """A simulation may fairly have y = x. In real rows, such a column is the target itself."""
+    numbers = [X.select_dtypes("number") if sample.has_names else X for X in (sample.X, sample.X_test)]
+    arrays = [X.to_numpy(float, na_value=np.nan) if sample.has_names else X for X in numbers]
+    for column in set(target_copies(arrays[0], sample.y)) & set(target_copies(arrays[1], sample.y_test)):
+        which = repr(numbers[0].columns[column]) if sample.has_names else column
+        raise SweepError(
+            f"The data set {name!r}: column {which} of X is the target itself. Leave it out of X."
+        )
 
 
-def _method_fingerprint(method: Method) -> Fingerprint:
-    """All that decides a cell's figures, apart from its own grid point."""
-    search = method.search()
-    swept = sorted(axis.name for axis in method.grid.axes)
-    parts = {"folds": method.folds, "scale": search.scaling(), "the swept parameters": swept}
-    parts |= {"": search.estimator, "search": search}
-    if not swept:
-        parts["grid"] = {axis.name: axis.values for axis in search.grid().axes}
-    described = [f"search.{name}" for name in ("estimator", "param_grid", "cv", "scale", "random_state")]
-    return fingerprint(parts, skip={*described, *(name.replace("__", ".") for name in swept)})
-
-
-def _try_metric(metric: Metric, truth: np.ndarray) -> None:
-    metric.score(truth.copy(), np.array([truth, np.roll(truth, 1)]))
+def _try_search(search: Any, sample: Arrays) -> None:
+    search.check(sample.X, sample.y, groups=sample.groups, sample_weight=sample.sample_weight)
+    numbers = sample.as_numbers()
+    if numbers and np.isnan(numbers.X_test).any() and not np.isnan(numbers.X).any():
+        # A method that refuses a gap among its training rows cannot predict a row that has one.
+        numbers.X[np.isfinite(sample.y).argmax()] = np.nan
+        try:
+            search.check(numbers.X, sample.y, groups=sample.groups, sample_weight=sample.sample_weight)
+        except ValueError:
+            row, column = np.argwhere(np.isnan(numbers.X_test))[0]
+            raise SweepError(
+                f"X_test is NaN in row {row}, column {column}. Drop or fill such rows."
+            ) from None

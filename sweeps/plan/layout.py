@@ -1,17 +1,20 @@
-"""Numbers for a sweep's cells, so that millions of them can be tracked in arrays.
+"""Numbers for a sweep's cells, so that millions of them can be tracked, and selected from, in arrays.
 
 A unit is one method on one replication of one data set: the cells among which selection chooses.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ssrmodels.core.grid import Grid
+from ssrmodels.core.selection import contenders, is_first
 from sweeps.errors import SweepError
+from sweeps.store.schema import floats
 
 MOST_CELLS = 500_000_000
 MOST_CELLS_IN_A_GRID = 10_000_000
@@ -20,21 +23,26 @@ MOST_UNITS = 10_000_000
 
 @dataclass(frozen=True)
 class Places:
-    """For each row of a table: its unit, its cell within the grid, and its number among all cells.
+    """For each row of a table: its unit, its cell within the grid, its number among all cells, and its loss.
 
     They mean something only where `active`, which is false for a row outside the sweep's definition.
+    The loss is NaN if the cell failed, or is older than its column.
     """
 
     active: np.ndarray
     unit: np.ndarray
     cell: np.ndarray
     number: np.ndarray
+    loss: np.ndarray
 
 
 class Layout:
-    """Units and cells are numbered by data set, then method, then replication."""
+    """Units and cells are numbered by data set, then method, then replication. `losses` are what each selects on."""
 
-    def __init__(self, replications: Mapping[str, int], grids: Mapping[str, Grid]) -> None:
+    def __init__(
+        self, replications: Mapping[str, int], grids: Mapping[str, Grid], losses: Sequence[str]
+    ) -> None:
+        self.losses = losses
         self.datasets, self.methods, self.grids = list(replications), list(grids), list(grids.values())
         self.n_units = sum(replications.values()) * len(grids)
         self.n_cells = sum(replications.values()) * sum(grid.size for grid in self.grids)
@@ -54,6 +62,9 @@ class Layout:
         """The number of cells in each unit."""
         return np.concatenate([np.repeat(self.sizes, count) for count in self.replications])
 
+    def first_cell(self, dataset: Any, method: Any, replication: Any) -> Any:
+        return self._first_cell[dataset, method] + replication * self.sizes[method]
+
     def view(self, flags: np.ndarray, dataset: int, method: int) -> np.ndarray:
         """Of an array over all cells, one data set's and method's part, as (replications, grid)."""
         start, shape = self._first_cell[dataset, method], (self.replications[dataset], self.sizes[method])
@@ -62,16 +73,43 @@ class Layout:
     def locate(self, table: pa.Table) -> Places:
         dataset, method = codes(table["dataset"], self.datasets), codes(table["method"], self.methods)
         replication, points = table["replication"].to_numpy(), table["point"].to_numpy()
-        cell = np.full(len(table), -1)
+        cell, loss = np.full(len(table), -1), np.full(len(table), np.nan)
+        columns = {name: floats(table, name) for name in set(self.losses)}
         for number in np.flatnonzero(np.bincount(method + 1)[1:]):
             rows = method == number
-            cell[rows] = self.grids[number].cells(points[rows])
+            cell[rows], loss[rows] = (
+                self.grids[number].cells(points[rows]),
+                columns[self.losses[number]][rows],
+            )
         return Places(
             active=(dataset >= 0) & (cell >= 0) & (replication < self.replications[dataset]),
             unit=self.first_unit[dataset, method] + replication,
             cell=cell,
-            number=self._first_cell[dataset, method] + replication * self.sizes[method] + cell,
+            number=self.first_cell(dataset, method, replication) + cell,
+            loss=loss,
         )
+
+    def contenders(self, cells: pa.Table) -> pa.Table:
+        """The rows that could be selected, whatever other cells their units gain, in order of unit and cell."""
+        places = self.locate(cells)
+        return cells.take(contenders(places.unit, places.cell, places.loss))
+
+
+class Selector:
+    """Selects among trials' contenders as they arrive. `lacking` counts the cells that each unit waits for."""
+
+    def __init__(self, layout: Layout, lacking: np.ndarray) -> None:
+        self._layout = layout
+        self.lacking = lacking.copy()
+        self._waiting: list[pa.Table] = []
+
+    def add(self, rows: Sequence[pa.Table]) -> pa.Table:
+        """The selected rows of the units that lack nothing. The others' contenders are kept."""
+        kept = self._layout.contenders(pa.concat_tables([*self._waiting, *rows], promote_options="default"))
+        unit = self._layout.locate(kept).unit
+        complete = self.lacking[unit] == 0
+        self._waiting = [kept.filter(~complete)]
+        return kept.filter(complete & is_first(unit))
 
 
 def codes(column: pa.ChunkedArray, names: Sequence[str]) -> np.ndarray:

@@ -2,58 +2,57 @@
 
 import sys
 import time
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from rich import progress as bars
 from rich.console import Console
 
 
 class Progress:
-    def __init__(self, total: int, shown: bool = True) -> None:
-        self.total, self.done, self.failed = total, 0, 0
+    def __init__(self, shown: bool = True) -> None:
         self._shown = shown
-        self._started = time.monotonic()
-        self._next_line = 10.0
         console = Console(stderr=True)
         self._bar = bars.Progress(
             bars.BarColumn(),
             bars.TextColumn("{task.description}"),
             bars.TimeElapsedColumn(),
-            bars.TimeRemainingColumn(),
             console=console,
             transient=True,
             refresh_per_second=4,
             redirect_stdout=False,
+            disable=not (shown and console.is_terminal),
         )
-        self._live = shown and console.is_terminal
-        self._task = self._bar.add_task(self._counts(), total=total)
 
     def say(self, message: str) -> None:
         if self._shown:
             print(message, file=sys.stderr, flush=True)
 
-    def __enter__(self) -> Self:
-        if self._live:
-            self._bar.start()
-        return self
+    @contextmanager
+    def of(self, total: int) -> Iterator[None]:
+        """A context in which so many cells arrive."""
+        self.total, self.done, self.failed = total, 0, 0
+        self._started, self._next_line = time.monotonic(), 10.0
+        self._task = self._bar.add_task(self._counts(), total=total)
+        try:
+            with nullcontext() if self._bar.disable else self._bar:
+                yield
+        except KeyboardInterrupt:
+            self.say(f"Interrupted, with {self._counts()} stored. Run again to continue.")
+            raise
+        self._bar.remove_task(self._task)
+        hint = " `sweeps status` lists the causes." * bool(self.failed)
+        self.say(f"Computed {self._counts()}, in {duration(time.monotonic() - self._started)}.{hint}")
 
-    def advance(self, cells: int, failed: int) -> None:
+    def advance(self, cells: int, failed: int, seconds_left: float | None) -> None:
         self.done += cells
         self.failed += failed
-        self._bar.update(self._task, completed=self.done, description=self._counts())
+        left = "" if seconds_left is None else f", about {duration(seconds_left)} left"
+        self._bar.update(self._task, completed=self.done, description=self._counts() + left)
         elapsed = time.monotonic() - self._started
-        if not self._live and elapsed >= self._next_line and self.done < self.total:
+        if self._bar.disable and elapsed >= self._next_line and self.done < self.total:
             self._next_line = elapsed + max(10.0, elapsed / 10)
-            self.say(f"{self._counts()}, after {duration(elapsed)}.")
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._live:
-            self._bar.stop()
-        if kind is None:
-            hint = " `sweeps status` lists the causes." * bool(self.failed)
-            self.say(f"Computed {self._counts()}, in {duration(time.monotonic() - self._started)}.{hint}")
-        elif issubclass(kind, KeyboardInterrupt):
-            self.say(f"Interrupted, with {self._counts()} stored. Run again to continue.")
+            self.say(f"{self._counts()}, after {duration(elapsed)}{left}.")
 
     def _counts(self) -> str:
         return f"{self.done:,} of {self.total:,} cells" + f" ({self.failed:,} failed)" * bool(self.failed)

@@ -1,79 +1,163 @@
-"""A trial: computing a block's cells, and handing them back as Arrow tables."""
+"""A trial: computing a block's cells, selecting among them, and encoding their Parquet."""
 
 import os
 import socket
 import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
+from ssrmodels.core.identity import plain
+from sweeps.plan import witnesses
 from sweeps.plan.blocks import Block, Part
-from sweeps.plan.definition import Method
-from sweeps.plan.grid import typed
-from sweeps.spec.metrics import Metric
+from sweeps.plan.definition import Definition, Method
+from sweeps.plan.layout import Layout
+from sweeps.plan.survey import has_failed
+from sweeps.run.scoring import Ran, Scorer, columns_of, failed
 from sweeps.spec.samples import Source
-from sweeps.store.columns import column_of
+from sweeps.store.folder import Folder
 from sweeps.store.manifest import ColumnEntry
-from sweeps.store.schema import PREDICTIONS, TIMINGS
-from sweeps.store.writer import Batch
-
-_LONGEST_ERROR = 1000
+from sweeps.store.schema import PREDICTIONS, TIMINGS, column_of, conform, learned_columns, table_schema, typed
+from sweeps.store.writer import Batch, Parcel
 
 
 @dataclass(frozen=True)
-class Scored:
-    """Some cells of one replication. `figures` holds columns over them, and `finalists` rows of predictions."""
+class Computed:
+    """What the driver needs to commit a block's cells without reading them.
 
-    errors: np.ndarray
-    ok: np.ndarray
-    solvers: np.ndarray
-    figures: dict[str, np.ndarray] = field(default_factory=dict)
-    finalists: dict[int, dict[str, Any]] = field(default_factory=dict)
+    `parts` are (data set, method, replications, cells in each, seconds). The seconds are None if none was timed.
+    `watched` holds the figures of any of the cells that are also being computed as witnesses.
+    """
+
+    parcel: Parcel
+    contenders: pa.Table
+    parts: list[tuple[int, int, np.ndarray, int, float | None]]
+    watched: pd.DataFrame | None
+    report: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Witnessed:
+    """A witness block's figures, the user's code that ran, and each drawn sample's digest or error."""
+
+    figures: pd.DataFrame | None
+    ran: Ran = field(default_factory=dict)
+    digests: dict[tuple[int, int], np.ndarray | str] = field(default_factory=dict)
+
+    @property
+    def report(self) -> dict[str, float]:
+        return {"witnesses": 0 if self.figures is None else len(self.figures), "samples": len(self.digests)}
 
 
 @dataclass(frozen=True)
 class Trials:
-    """What all of a sweep's trials share. `files` and `script` are for executors that must ship them."""
+    """What all of a sweep's trials share. `files` and `script` are for executors that must ship them.
+
+    `marker` is the output's location and a file there, by which a worker learns whether it reaches it.
+    `watched` are the numbers of the cells that are also being computed as witnesses.
+    """
 
     sources: tuple[Source, ...]
     methods: tuple[Method, ...]
-    metrics: Mapping[str, Metric]
+    layout: Layout
+    scorer: Scorer
     columns: Mapping[str, ColumnEntry]
-    files: tuple[str, ...] = ()
-    script: str | None = None
+    files: tuple[str, ...]
+    script: str | None
+    marker: tuple[str, str] | None = None
+    watched: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
 
-    def run(self, block: Block) -> Batch:
-        def compute(part: Part, replication: int) -> Scored:
-            source, method = self.sources[part.dataset], self.methods[part.method]
-            try:
-                return score(source, method, self.metrics, replication, np.asarray(part.cells))
-            except Exception as error:
-                return _failed(len(part.cells), f"{type(error).__name__}: {error}")
+    @classmethod
+    def of(cls, definition: Definition, columns: Mapping[str, ColumnEntry], script: str | None) -> "Trials":
+        files = tuple(sorted({file for probe in definition.probes for file in probe.files}))
+        scorer = Scorer(definition.sweep.all_metrics, definition.sweep.time_fits)
+        return cls(
+            definition.sources, definition.methods, definition.layout, scorer, dict(columns), files, script
+        )
 
-        return Batch.join([self._tables(part, compute) for part in block.parts])
+    def run(self, block: Block) -> Computed | Witnessed:
+        return self._witness(block, None) if block.witness else self._compute(block, None)
 
-    def fail(self, block: Block, error: str) -> Batch:
-        failed = (self._tables(part, lambda p, _: _failed(len(p.cells), error)) for part in block.parts)
-        batch = Batch.join(list(failed))
-        return Batch(batch.cells, batch.predictions, TIMINGS.empty_table())
+    def fail(self, block: Block, error: str) -> Computed | Witnessed:
+        return self._witness(block, error) if block.witness else self._compute(block, error)
 
-    def _tables(self, part: Part, compute: Callable[[Part, int], Scored]) -> Batch:
-        source, method = self.sources[part.dataset], self.methods[part.method]
-        points = method.grid.points(np.asarray(part.cells))
+    def _compute(self, block: Block, error: str | None) -> Computed:
+        batches = [self._batch(part, self.scorer, error) for part in block.parts]
+        parts = [
+            (
+                p.dataset,
+                p.method,
+                p.replications,
+                len(p.cells),
+                None if error else b.timings["seconds"].to_numpy().sum(),
+            )
+            for p, b in zip(block.parts, batches, strict=True)
+        ]
+        batch, columns = Batch.join(batches), {**self.columns, **learned_columns(block.learned)}
+        places = self.layout.locate(batch.cells)
+        watched = None
+        if np.isin(places.number, self.watched).any():
+            watched = witnesses.figures(self.layout, batch.cells, batch.predictions, self.watched)
+        schema = table_schema("cells", columns | learned_columns(batch.cells.column_names))
+        contenders, parcel = conform(self.layout.contenders(batch.cells), schema), batch.encoded(columns)
+        if block.direct and not error and self.marker and (folder := _reached(*self.marker)):
+            with suppress(OSError):  # A worker that may read the output, but not write there.
+                parcel = parcel.staged(folder)
+        report = {"cells": len(batch.cells), "failed": int(has_failed(batch.cells).sum())}
+        least = {} if np.isnan(places.loss).all() else {"least_cv_error": float(np.nanmin(places.loss))}
+        return Computed(parcel, contenders, parts, watched, report | least)
+
+    def _witness(self, block: Block, error: str | None) -> Witnessed:
+        ran: Ran = {}
+        batches = [
+            self._batch(part, replace(self.scorer, ran=ran), error) for part in block.parts if len(part.cells)
+        ]
+        digests: dict[tuple[int, int], np.ndarray | str] = {}
+        for part in block.parts:
+            for replication in () if len(part.cells) else part.replications.tolist():
+                try:
+                    found = error or self.sources[part.dataset].sample(replication).digest()
+                except Exception as raised:
+                    found = f"{type(raised).__name__}: {raised}"
+                digests[part.dataset, replication] = found
+        batch = Batch.join(batches) if batches else None
+        return Witnessed(
+            batch and witnesses.figures(self.layout, batch.cells, batch.predictions, None), ran, digests
+        )
+
+    def _batch(self, part: Part, scorer: Scorer, error: str | None) -> Batch:
+        """With an `error`, the cells are marked as failed, and none of the user's code is run."""
+        source, method, cells = self.sources[part.dataset], self.methods[part.method], np.asarray(part.cells)
+        points = method.grid.points(cells)
         process = {"cells": len(points), "host": socket.gethostname(), "pid": os.getpid()}
         results, predictions, timings = [], [], []
         for replication in part.replications.tolist():
-            wall, cpu = time.perf_counter(), time.process_time()
-            results.append(scored := compute(part, replication))
-            times = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
+            if error:
+                results.append(failed(len(cells), error))
+                continue
+            wall, cpu, digest = time.perf_counter(), time.process_time(), None
+            try:
+                digest = (sample := source.sample(replication)).digest()
+                scored = scorer.score(sample, method, source.search_seed(replication), cells)
+            except Exception as raised:
+                scored = failed(len(cells), f"{type(raised).__name__}: {raised}")
+            results.append(scored)
+            cold = np.nansum(scored.figures.get("fit_seconds", 0)) if scorer.time_fits else 0
+            times = {
+                "seconds": time.perf_counter() - wall - cold,
+                "cpu_seconds": max(time.process_time() - cpu - cold, 0),
+            }
             unit = {"dataset": source.name, "method": method.name, "replication": replication}
-            timings.append(unit | times | process)
+            timings.append(unit | times | process | {"sample": digest})
             predictions += [unit | row | {"point": points[at]} for at, row in scored.finalists.items()]
         return Batch(
-            pa.table(self._keys(part, points) | _results(results)),
+            pa.table(self._keys(part, points) | columns_of(results)),
             pa.Table.from_pylist(predictions, PREDICTIONS),
             pa.Table.from_pylist(timings, TIMINGS),
         )
@@ -92,94 +176,21 @@ class Trials:
         }
         for factor, level in source.dataset.factors.items():
             column = column_of(self.columns, "factor", factor)
-            keys[column] = pa.repeat(typed([level], self.columns[column]["type"])[0], rows)
+            keys[column] = pa.repeat(typed([plain(level)], self.columns[column]["type"])[0], rows)
         for axis, positions in zip(
             method.grid.axes, method.grid.positions(np.asarray(part.cells)), strict=True
         ):
             column = column_of(self.columns, "parameter", axis.name)
-            keys[column] = typed(axis.values, self.columns[column]["type"]).take(np.tile(positions, repeats))
+            # Where a grid in a list lacks the parameter, the position is -1.
+            values = typed([*map(plain, axis.values), None], self.columns[column]["type"])
+            keys[column] = values.take(np.tile(positions % len(values), repeats))
         return keys
 
 
-def score(
-    source: Source,
-    method: Method,
-    metrics: Mapping[str, Metric],
-    replication: int,
-    cells: np.ndarray,
-    strict: bool = False,
-) -> Scored:
-    """Cross-validate, fit and test some cells. The search is never shown the test targets."""
-    sample = source.sample(replication)
-    search = method.search(source.search_seed(replication))
-    found = search.evaluate(
-        sample.X, sample.y, sample.X_test, groups=sample.groups, cells=cells, strict=strict
-    )
-    errors = found.error.copy()
-    ok = np.equal(errors, None)  # type: ignore[call-overload]
-    errors[ok] = found.test_error[ok]
-    figures = {"cv_mse": found.cv["mse"], "cv_se": found.cv["mse_se"]}
-    predictions = found.predictions if ok.all() else found.predictions[ok]
-    for name, metric in metrics.items():
-        figures[name] = np.full(len(cells), np.nan)
-        figures[name][ok], errors[ok] = _measured(
-            name, metric, sample.y_test, predictions, errors[ok], strict
-        )
-    figures |= {"n_support": found.n_support, "kkt": found.kkt}
-    figures |= {f"fit_{name}": values for name, values in found.learned.items()}
-    finalists = {
-        at: {
-            "y_test": sample.y_test,
-            # A copy, as a view would keep every other cell's predictions alive.
-            "prediction": found.predictions[at].copy(),
-            "lower": finalist.lower,
-            "upper": finalist.upper,
-            "y": sample.y,
-            "held_out": finalist.held_out,
-        }
-        for at, finalist in found.finalists.items()
-    }
-    return Scored(errors, ok, found.solver, figures, finalists)
-
-
-def _measured(
-    name: str, metric: Metric, truth: np.ndarray, predictions: np.ndarray, notes: np.ndarray, strict: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """A metric that raises must not fail its cell, or the test rows would have a say in selection."""
-    try:
-        with np.errstate(all="ignore"):
-            return metric.score(truth, predictions), notes
-    except Exception as error:
-        if strict:
-            raise
-        if len(predictions) <= 1:
-            note = f"The metric {name} raised {type(error).__name__}: {error}"
-            return np.full(len(notes), np.nan), np.full(len(notes), note, dtype=object)
-    apart = [_measured(name, metric, truth, predictions[[i]], notes[[i]], strict) for i in range(len(notes))]
-    return np.concatenate([values for values, _ in apart]), np.concatenate([note for _, note in apart])
-
-
-def _failed(count: int, error: str) -> Scored:
-    figures = {"cv_mse": np.full(count, np.nan)}
-    errors = np.array([error] * count, dtype=object)
-    return Scored(errors, np.zeros(count, dtype=bool), np.full(count, None), figures)
-
-
-def _results(results: Sequence[Scored]) -> dict[str, Any]:
-    """The columns that say what each cell gave."""
-    ok = np.concatenate([scored.ok for scored in results])
-    size = len(results[0].ok)
-    columns: dict[str, Any] = {}
-    for name in dict.fromkeys(name for scored in results for name in scored.figures):
-        values = np.concatenate([scored.figures.get(name, np.full(size, np.nan)) for scored in results])
-        columns[name] = pa.array(values, pa.float64(), mask=np.isnan(values) | ~ok)
-    finalist = np.zeros(len(ok), dtype=bool)
-    finalist[[n * size + at for n, scored in enumerate(results) for at in scored.finalists]] = True
-    errors = np.concatenate([scored.errors for scored in results])
-    errors[~ok] = [error[:_LONGEST_ERROR].encode(errors="replace").decode() for error in errors[~ok]]
-    return columns | {
-        "solver": pa.array(np.concatenate([scored.solvers for scored in results]), pa.string()),
-        "status": pa.array(["failed", "ok"]).take(ok.astype(np.int8)),
-        "error": pa.array(errors, pa.string()),
-        "finalist": finalist,
-    }
+@lru_cache(maxsize=1)
+def _reached(location: str, marker: str) -> Folder | None:
+    """The output, if this worker sees the driver's marker there with its own credentials."""
+    with suppress(OSError):
+        folder = Folder(location)
+        return Folder(location) if folder.read(marker) is not None else None
+    return None

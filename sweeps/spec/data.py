@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,14 +17,17 @@ class Sample:
 
     Rows that share a value of `groups` stay on one side of every fold. `n_hidden` counts the source's
     rows that have a known label which this sample neither shows nor tests on; the resampled t-test needs it.
+    `X` may be an array, a DataFrame or sparse, and may have gaps, for the methods that take those.
+    `sample_weight` weighs the training rows, in fits and in cross-validation.
     """
 
-    X: ArrayLike
+    X: Any
     y: ArrayLike
-    X_test: ArrayLike
+    X_test: Any
     y_test: ArrayLike
     groups: ArrayLike | None = None
     n_hidden: int = 0
+    sample_weight: ArrayLike | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from sweeps.errors import SweepError
-from sweeps.store.reader import Table as Stored
+from sweeps.store.manifest import Table as Stored
 from sweeps.summary.printing import formats
 from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from sweeps.summary.printing.table import Table

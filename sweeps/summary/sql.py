@@ -11,7 +11,7 @@ import pyarrow as pa
 from sweeps.errors import SweepError
 from sweeps.store import Store
 from sweeps.store.manifest import Kind
-from sweeps.store.reader import Table
+from sweeps.store.manifest import Table
 from sweeps.store.schema import conform
 from sweeps.summary.source import Source
 
@@ -82,14 +82,11 @@ def _in_view(source: Source, table: Table) -> list[str]:
         for column, kind in _NAMED
         if view[kind].keys() != now[kind].keys()
     ]
-    if all(opened[kind] == now[kind] for _, kind in _NAMED) and opened["fingerprints"] == now["fingerprints"]:
-        return [*conditions, "active" if table == "cells" else "true"]
     for _, kind in _NAMED:
-        for name in view[kind]:
-            then, since = (manifest["fingerprints"][kind].get(name, {}) for manifest in (opened, now))
-            # More replications add the hashes of their samples.
-            if not then.items() <= since.items():
-                raise SweepError(f"{name!r} was redone after these results were opened. Load them again.")
+        for name in source.store.redone(kind) & view[kind].keys():
+            raise SweepError(f"{name!r} was redone after these results were opened. Load them again.")
+    if all(opened[kind] == now[kind] for _, kind in _NAMED):
+        return [*conditions, "active" if table == "cells" else "true"]
     for name, entry in view["datasets"].items():
         conditions.append(f"(dataset != {literals([name])} OR replication < {entry['replications']})")
     for name, method in view["methods"].items() if table == "cells" else ():

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -12,6 +13,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from ssrmodels import SVR, GridCV
 from sweeps import Sample, Sweep
+from sweeps.run.executors import Executor
 from sweeps.store import Store
 
 ROOT = Path(__file__).parents[2]
@@ -61,6 +63,26 @@ def computed(sweep, out, **options):
     return sum(entry["cells"] for entry in run(sweep, out, **options).manifest["runs"][before:])
 
 
+def drive(patch, function):
+    """Let `function(work, units, commit)` stand in for the executor. It is given a block for each unit."""
+
+    def run(executor, work, take, commit, seconds, inline=False):
+        units = []
+        for block in iter(lambda: take(1), None):
+            if block.witness:
+                commit(work.run(block))
+                continue
+            for part in block.parts:
+                alone = (
+                    replace(part, replications=part.replications[[i]]) for i in range(len(part.replications))
+                )
+                units += [replace(block, parts=(each,)) for each in alone]
+        if units:
+            function(work, units, commit)
+
+    patch.setattr(Executor, "run", run)
+
+
 def raw(out, table):
     """A table as pandas reads it from the bare files."""
     frame = pd.read_parquet(Path(out, table))
@@ -76,13 +98,13 @@ def content(out):
     return {path: path.read_bytes() for path in Path(out).rglob("*") if path.is_file()}
 
 
-def assert_equal_results(out, clean):
+def assert_equal_results(out, clean, without=()):
     """The active cells, the selections and their predictions are a clean run's, none lost or doubled."""
     ours, theirs = Store(out), Store(clean)
     for table in ("cells", "selected"):
         found, expected = (s.read(table).to_pandas().sort_values(KEYS) for s in (ours, theirs))
         assert not found.duplicated(KEYS).any()
-        columns = expected.columns.drop(["solver", "kkt", "finalist", "n_support"])
+        columns = expected.columns.drop(["solver", "kkt", "finalist", "n_support", *without])
         columns = [column for column in columns if not column.startswith("fit_")]
         found, expected = (frame[frame.active][columns].reset_index(drop=True) for frame in (found, expected))
         pd.testing.assert_frame_equal(found, expected, rtol=1e-5, atol=1e-6, check_dtype=False)

@@ -96,6 +96,12 @@ def test_list_names_the_studies(sweeps):
     assert re.search(r"^seok2014 +Table 4.1", sweeps("list").out, re.MULTILINE)
 
 
+def test_list_survives_an_output_that_cannot_hold_greek(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    listed = command("list")
+    assert (listed.returncode, "rastogi2017" in listed.stdout) == (0, True)
+
+
 def test_a_dry_run_counts_and_writes_nothing(sweeps, tmp_path):
     before = content(tmp_path)
     counts = dict(re.findall(r"^(\w+) +([\d,]+)$", sweeps("run shaky.py --dry-run").out, re.MULTILINE))

@@ -17,7 +17,7 @@ from ssrmodels import GridCV, NuTWSVR
 from sweeps import SweepError
 from sweeps.store import Store
 from sweeps.store.folder import Folder
-from tests.sweeps.sweeping import assert_equal_results, run, small, svr
+from tests.sweeps.sweeping import assert_equal_results, drive, run, small, svr
 
 pytestmark = pytest.mark.skipif(not shutil.which("weed"), reason="needs seaweedfs's `weed` on the PATH")
 
@@ -99,8 +99,9 @@ def test_writing_resuming_redoing_and_reading(tmp_path, monkeypatch):
     wider = small(methods={"SVR": svr(), "twin": twin})
     assert run(wider, f"{out}/").manifest["runs"][-1]["cells"] == 6 + 6
     folder = Folder(out)
-    folder.write("cells/000001.parquet", folder.read("cells/000001.parquet")[:500])
-    assert run(wider, out, redo="twin").manifest["runs"][-1]["cells"] == 12 + 6
+    name = Store(out).manifest["files"]["batches"][0]["cells"]
+    folder.write(name, folder.read(name)[:500])
+    assert run(wider, out, redo="twin").manifest["runs"][-1]["cells"] == 6 + 6
     assert not list(tmp_path.iterdir())
 
     clean = run(wider, tmp_path / "clean")
@@ -133,13 +134,13 @@ def test_another_machines_lease_is_taken_once_it_is_no_longer_renewed(monkeypatc
 
 
 def test_a_run_that_has_lost_its_lease_commits_nothing(monkeypatch):
-    def usurped(work, blocks, commit, **_):
+    def usurped(work, blocks, commit):
         lease = {"token": "theirs", "machine": "elsewhere", "pid": 1, "renewed": time.time()}
         Folder("s3://bucket/lost").write(".lease", json.dumps(lease).encode())
         commit(work.run(blocks[0]))
 
     monkeypatch.setattr("sweeps.store.claim._RENEWAL_SECONDS", 600)
-    monkeypatch.setattr("sweeps.run.runner.execute", usurped)
+    drive(monkeypatch, usurped)
     with pytest.raises(SweepError, match="Another run is writing"):
         run(small(), "s3://bucket/lost")
     assert len(Store("s3://bucket/lost").read("cells")) == 0

@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 import shutil
 import signal
@@ -19,7 +20,7 @@ from sweeps import SweepError
 from sweeps.store import Store
 from sweeps.store.folder import Folder
 from tests.sweeps.store.kill_driver import KILLS, grown
-from tests.sweeps.sweeping import KEYS, ROOT, assert_equal_results, computed, raw, run, small, svr
+from tests.sweeps.sweeping import KEYS, ROOT, assert_equal_results, computed, drive, raw, run, small, svr
 
 
 def test_the_driver_killed_at_twenty_random_moments(tmp_path):
@@ -102,13 +103,17 @@ def test_a_crash_at_every_step_of_a_redo_a_new_column_and_a_merge(tmp_path, monk
 )
 def test_a_damaged_file_is_named_and_computed_again(table, harm, two_batches, tmp_path, capsys):
     out = shutil.copytree(two_batches, tmp_path / "out")
-    file = min(out.glob("predictions/inputs*" if table == "inputs" else f"{table}/0*"))
+    files = Store(out).manifest["files"]
+    file = (
+        out
+        / (files["batches"][0] | {"inputs": files["inputs"]["sine"], "selected": files["selected"][0]})[table]
+    )
     if harm == "deleted":
         file.unlink()
     else:
         os.truncate(file, file.stat().st_size // 2 * (harm == "truncated"))
-        with pytest.raises(SweepError, match=f"{file.name} is damaged"):
-            Store(out).read(file.parent.name)
+    with pytest.raises(SweepError, match=f"{file.name} is damaged"):
+        Store(out).read(file.parent.name)
     lost = 0 if table in ("selected", "inputs") else 6
     assert computed(small(), out, progress=True) == lost
     assert (f"{file} is damaged or missing" in capsys.readouterr().err) == bool(lost)
@@ -119,7 +124,7 @@ def test_a_damaged_file_is_named_and_computed_again(table, harm, two_batches, tm
 
 def test_damage_within_a_file_of_the_right_length_is_found_too(two_batches, tmp_path):
     out = shutil.copytree(two_batches, tmp_path / "out")
-    file = min(out.glob("cells/*"))
+    file = out / Store(out).manifest["files"]["batches"][0]["cells"]
     metadata = pq.read_metadata(file)
     column = metadata.row_group(0).column(metadata.schema.names.index("mse"))
     data = bytearray(file.read_bytes())
@@ -176,7 +181,7 @@ def test_a_disk_that_really_fills(tmp_path):
 
 
 def test_a_commit_that_fails_stops_the_trials(tmp_path, monkeypatch):
-    def endless(work, blocks, commit, **_):
+    def endless(work, blocks, commit):
         outcome, deadline = work.run(blocks[0]), time.monotonic() + 60
         while time.monotonic() < deadline:
             commit(outcome)
@@ -186,16 +191,16 @@ def test_a_commit_that_fails_stops_the_trials(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("sweeps.run.runner.execute", endless)
+    drive(monkeypatch, endless)
     monkeypatch.setattr("sweeps.store.writer.Writer.append", full)
     with pytest.raises(SweepError, match="The disk is full"):
         run(small(), tmp_path)
 
 
 def test_during_a_run_results_are_readable_and_a_second_run_is_refused(tmp_path, monkeypatch):
-    def watched(work, blocks, commit, **_):
+    def watched(work, blocks, commit):
         assert (len(raw(tmp_path, "cells")), sweeps.load(tmp_path).finished) == (0, False)
-        *first, last = blocks[0].split()
+        *first, last = blocks
         for block in first:
             commit(work.run(block))
         # No further trial has to end for these to be committed.
@@ -207,7 +212,7 @@ def test_during_a_run_results_are_readable_and_a_second_run_is_refused(tmp_path,
             run(small(), tmp_path)
         commit(work.run(last))
 
-    monkeypatch.setattr("sweeps.run.runner.execute", watched)
+    drive(monkeypatch, watched)
     assert run(small(), tmp_path).finished
     assert not Store(tmp_path).is_running()
 
@@ -243,3 +248,40 @@ def test_a_folder_of_someone_elses_files_is_left_alone(tmp_path):
     with pytest.raises(SweepError, match=r"has files in cells/, but no sweep\.json"):
         run(small(), tmp_path)
     assert [path.name for path in tmp_path.rglob("*")] == ["cells", "000001.parquet"]
+
+
+@pytest.mark.parametrize(
+    "name", ["cells/000007.parquet", "selected/notes.txt", f"timings/{'a' * 32}.parquet"]
+)
+def test_a_stray_file_is_named_and_neither_counted_nor_touched(name, two_batches, tmp_path, capsys):
+    out = shutil.copytree(two_batches, tmp_path / "out")
+    content = min(out.glob(f"{name.partition('/')[0]}/*")).read_bytes()
+    mine = [out / name, out / ".staging" / "mine.txt", out / ".staging" / "journal.json"]
+    for path in mine:
+        path.write_bytes(content)
+    assert_equal_results(out, two_batches)
+    assert computed(small(), out, redo="all", progress=True) == 18
+    assert f"not counted: {name}" in capsys.readouterr().err
+    assert [path.read_bytes() for path in mine] == [content] * 3
+
+
+def test_a_folder_fetched_over_an_older_copy_is_the_newer_one(two_batches, tmp_path):
+    source, copy = (shutil.copytree(two_batches, tmp_path / name) for name in ("source", "copy"))
+    edited = small(methods={"SVR": svr(epsilon=0.4)})
+    run(edited, source, redo="SVR")
+    shutil.copytree(source, copy, dirs_exist_ok=True)
+    assert len(Store(copy).strays()) > 3
+    assert computed(edited, copy) == 0
+    assert_equal_results(copy, source)
+
+
+@pytest.mark.parametrize("name", ["../victim", "cells/../../victim", "notes.txt"])
+def test_a_manifest_cannot_have_other_files_deleted(name, two_batches, tmp_path):
+    out = shutil.copytree(two_batches, tmp_path / "out")
+    (out / name).write_text("mine")
+    manifest = json.loads((out / "sweep.json").read_bytes())
+    manifest["files"]["moves"] = [[name, None]]
+    (out / "sweep.json").write_text(json.dumps(manifest))
+    with pytest.raises(SweepError, match="no file of a sweep's"):
+        run(small(), out)
+    assert (out / name).read_text() == "mine"

@@ -1,1 +1,0 @@
-"""What each name in a sweep stands for, so that a changed definition is noticed."""

@@ -1,1 +1,0 @@
-"""Running again into a folder: what is still valid there, and what is missing."""
