@@ -68,9 +68,9 @@ def _loop(model: TwinModel, X: np.ndarray, y: np.ndarray, peer: Callable[..., So
         chosen = np.flatnonzero(path.varied["C1"] == ridge)
         cells = [{name: column[k] for name, column in path.varied.items()} for k in chosen]
         decomposing, basis = once(
-            partial(RidgeBasis.of_kernel, rbf(X, X, path.fixed["sigma2"]), np.ones(len(y)))
+            partial(RidgeBasis.of_kernel, rbf(X, X, path.fixed["sigma2"]), np.ones((1, len(y))))
         )
-        building, H = once(lambda basis=basis, ridge=ridge: (F := basis.root(np.array([ridge]))[0]) @ F.T)
+        building, H = once(lambda basis=basis, ridge=ridge: (F := basis.root(np.full((1, 1, 1), ridge))[0, 0]) @ F.T)
         setting_up, solve = once(partial(peer, H, model.learns_tube))
         total += decomposing + len(ridges) * (building + setting_up)
         for problem in problems(model, cells, H, y):

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ssrmodels.core.arrays import Flags, Floats
+from ssrmodels.core.arrays import Flags, Floats, Integers
 from ssrmodels.core.dual import Dual
 from ssrmodels.core.kernels import Expansion, Gram, Kernel
 from ssrmodels.core.parameters import Parameter
@@ -17,7 +17,7 @@ from ssrmodels.models.kernel_model import KernelModel
 from ssrmodels.models.ridge_basis import RidgeBasis
 from ssrmodels.solvers import solve
 
-_HELD_ROWS = 2_000
+_FEW_ROWS, _HELD_ROWS = 80, 2_000
 _ENTRIES_AT_ONCE = 1 << 20
 
 
@@ -44,17 +44,25 @@ class Side:
 
 @dataclass(frozen=True, eq=False)
 class _Fitted:
-    """One side on one split, with a row for each cell."""
+    """One side's fits. The first axes of each array are (splits, cells)."""
 
     coef: Floats
-    intercept: Floats
     alpha: Floats
+    residual: Floats
+    beyond: Flags
+    intercept: Floats
     tube: Floats
     width: Floats
-    beyond: Floats
     kkt: Floats
     by_osqp: Flags
     errors: dict[int, str]
+
+    @classmethod
+    def empty(cls, splits: int, cells: int, rows: int, terms: int) -> "_Fitted":
+        coef, (alpha, residual) = np.empty((splits, cells, terms)), np.empty((2, splits, cells, rows))
+        intercept, tube, width, kkt = np.empty((4, splits, cells))
+        beyond, by_osqp = np.empty(alpha.shape, dtype=bool), np.empty(kkt.shape, dtype=bool)
+        return cls(coef, alpha, residual, beyond, intercept, tube, width, kkt, by_osqp, {})
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,29 +119,33 @@ class TwinModel(KernelModel):
         kernel = self.kernel_on(splits)
         A = splits.X if kernel.name == "linear" else self.gram(splits, kernel)
         held_out, kkt, errors = np.empty((cells, len(splits.labelled))), np.zeros(cells), {}
-        for split, (y, weight) in enumerate(zip(splits.y, splits.weight, strict=True)):
-            train, held = np.flatnonzero(weight), splits.fold == split
+        stated = cache(lambda rows: self._terms(rows, cells))
+        # Small splits are fitted together, since Python would take longer over each than the solver does.
+        step = max(1, _ENTRIES_AT_ONCE // (4 * A.size + 8 * cells * len(A))) if len(A) <= _FEW_ROWS else 1
+        for first in range(0, len(splits), step):
+            chosen = slice(first, first + step)
+            rows = np.flatnonzero(splits.weight[chosen].any(axis=0))
+            y, weight = splits.y[chosen, None, rows], splits.weight[chosen, rows]
+            held = np.flatnonzero((splits.fold >= first) & (splits.fold < first + step))
             if kernel.name == "linear":
-                basis, test = RidgeBasis.of_features(A[train], weight[train]), A[held]
+                basis, test = RidgeBasis.of_features(A[rows], weight), A[held]
             else:
-                basis, test = (
-                    RidgeBasis.of_kernel(A[np.ix_(train, train)], weight[train]),
-                    A[np.ix_(held, train)],
-                )
-            terms = self._terms(float(weight.sum()), cells)
-            upper, lower = _fit_sides(basis, y[train], terms, self.solver)
-            held_out[:, held] = (
-                (upper.coef + lower.coef) @ test.T + (upper.intercept + lower.intercept)[:, None]
-            ) / 2
-            kkt = np.maximum(kkt, np.maximum(upper.kkt, lower.kkt))
+                basis, test = RidgeBasis.of_kernel(A[np.ix_(rows, rows)], weight), A[np.ix_(held, rows)]
+            terms = np.stack([stated(each) for each in weight.sum(axis=1).tolist()], axis=1)
+            upper, lower = _fit_sides(basis, y, terms, self.solver)
+            values = (upper.coef + lower.coef) @ test.T + (upper.intercept + lower.intercept)[..., None]
+            held_out[:, held] = values[splits.fold[held] - first, :, np.arange(len(held))].T / 2
+            kkt = np.maximum(kkt, np.maximum(upper.kkt, lower.kkt).max(axis=0))
             errors.update(upper.errors | lower.errors)
         if not splits.final:
             return Fits(held_out, None, kkt=kkt, errors=errors)
-        confirm = partial(self._confirm, kernel, splits.X, basis, y[train], terms, (upper, lower))
+        confirm = partial(
+            self._confirm, kernel, splits.X, basis.last(), y[-1:], terms[:, -1:], [upper, lower]
+        )
         fits = self._final(kernel, splits.X, basis, upper, lower)
         return replace(fits, held_out=held_out, kkt=kkt, errors=errors, confirm=confirm)
 
-    def _terms(self, rows: float, cells: int) -> list[Floats]:
+    def _terms(self, rows: float, cells: int) -> Floats:
         """Each side's terms, with a row for each cell and a column for each field of `Side`."""
         terms, singly = np.empty((2, cells, len(fields(Side)))), self.overrides("sides")
         for cell in range(cells if singly else 1):
@@ -147,7 +159,7 @@ class TwinModel(KernelModel):
             ):
                 allowed = Parameter(low=-np.inf if field.name == "lift" else 0, closed=field.name != "ridge")
                 allowed.check(f"The {field.name} that {type(self).__name__}.sides gives", value)
-        return list(terms)
+        return terms
 
     def _confirm(
         self,
@@ -155,95 +167,116 @@ class TwinModel(KernelModel):
         X: Floats,
         basis: RidgeBasis,
         y: Floats,
-        terms: list[Floats],
-        found: tuple[_Fitted, _Fitted],
+        terms: Floats,
+        found: list[_Fitted],
         cell: int,
     ) -> Fits:
-        starts = [(side.alpha[cell], np.array([0.0, side.tube[cell]])) for side in found]
-        sides = _fit_sides(basis, y, [each[[cell]] for each in terms], "osqp", starts)
-        return self._final(kernel, X, basis, *sides)
+        starts = [(side.alpha[-1, cell], np.array([0.0, side.tube[-1, cell]])) for side in found]
+        return self._final(kernel, X, basis, *_fit_sides(basis, y, terms[:, :, [cell]], "osqp", starts))
 
     def _final(self, kernel: Kernel, X: Floats, basis: RidgeBasis, upper: _Fitted, lower: _Fitted) -> Fits:
+        """The fits of the last split."""
         centres = np.eye(X.shape[1]) if kernel.name == "linear" else X
-        edges = np.concatenate([lower.intercept - lower.width, upper.intercept + upper.width])
-        learned = {"errors1": upper.beyond, "errors2": lower.beyond}
-        weight, first, second = basis.scale**2, upper.alpha != 0, lower.alpha != 0
-        learned |= {"support1": first @ weight / weight.sum(), "support2": second @ weight / weight.sum()}
+        coef = np.concatenate([lower.coef[-1], upper.coef[-1]])
+        edges = np.concatenate([(lower.intercept - lower.width)[-1], (upper.intercept + upper.width)[-1]])
+        weight, first, second = basis.scale[-1, 0] ** 2, upper.alpha[-1] != 0, lower.alpha[-1] != 0
+        rows = {
+            "errors1": upper.beyond[-1],
+            "errors2": lower.beyond[-1],
+            "support1": first,
+            "support2": second,
+        }
+        mean = (upper.coef[-1] + lower.coef[-1]) / 2, (upper.intercept + lower.intercept)[-1] / 2
         return Fits(
-            np.empty((len(upper.coef), 0)),
-            Expansion(
-                kernel, centres, (upper.coef + lower.coef) / 2, (upper.intercept + lower.intercept) / 2
-            ),
-            _Bounds(Expansion(kernel, centres, np.concatenate([lower.coef, upper.coef]), edges)),
-            kkt=np.maximum(upper.kkt, lower.kkt),
-            by_osqp=upper.by_osqp & lower.by_osqp,
+            np.empty((len(first), 0)),
+            Expansion(kernel, centres, *mean),
+            _Bounds(Expansion(kernel, centres, coef, edges)),
+            kkt=np.maximum(upper.kkt, lower.kkt)[-1],
+            by_osqp=(upper.by_osqp & lower.by_osqp)[-1],
             n_support=(first | second).sum(axis=1),
-            learned=learned,
-            widths={"epsilon1": upper.tube, "epsilon2": lower.tube} if self.learns_tube else {},
+            learned={name: flags @ weight / weight.sum() for name, flags in rows.items()},
+            widths={"epsilon1": upper.tube[-1], "epsilon2": lower.tube[-1]} if self.learns_tube else {},
             attributes={"support_": np.flatnonzero(first[0] | second[0])},
             errors=upper.errors | lower.errors,
         )
 
 
 def _fit_sides(
-    basis: RidgeBasis, y: Floats, terms: list[Floats], solver: str, starts: Any = (None, None)
-) -> tuple[_Fitted, _Fitted]:
-    """Solve both sides for every cell. A line of the table is a ridge and a smoothing, and serves both sides."""
-    lines = np.array(sorted({(ridge, last) for each in terms for ridge, *_, last in each.tolist()}))
-    cells, rows, weight = len(terms[0]), len(y), basis.scale**2
-    found = [
-        _Fitted(
-            coef=np.empty((cells, len(basis.V))),
-            alpha=np.empty((cells, rows)),
-            by_osqp=np.empty(cells, dtype=bool),
-            errors={},
-            **{name: np.empty(cells) for name in ("intercept", "tube", "width", "beyond", "kkt")},
-        )
-        for _ in terms
-    ]
-    step = max(1, _ENTRIES_AT_ONCE // rows**2)
-    for first in range(0, len(lines), step):
-        chosen = lines[first : first + step]
-        F, smooth = basis.root(chosen[:, 0]), chosen[:, 1].any()
-        thin = rows > _HELD_ROWS and F.shape[2] < rows // 20 and not smooth
-        H = Gram(Kernel("linear"), F[0]) if thin else F @ F.transpose(0, 2, 1)
-        if smooth and isinstance(H, np.ndarray):
-            H[:, range(rows), range(rows)] += chosen[:, 1:] / weight
-        unexplained = np.stack([y, np.ones(rows)])
-        unexplained = unexplained - (unexplained * weight) @ F @ F.transpose(0, 2, 1)
-        for s, each, start, out in zip((1, -1), terms, starts, found, strict=True):
-            _fit_side(H, chosen, unexplained, weight, s, each, solver, start, y.std(), out)
+    basis: RidgeBasis, y: Floats, terms: Floats, solver: str, starts: Any = (None, None)
+) -> list[_Fitted]:
+    """Solve both sides of some splits. `terms` has shape (2, splits, cells, fields of `Side`).
+
+    In each split, a line of the table is a ridge and a smoothing, whose matrix serves both sides.
+    """
+    (_, splits, cells, _), rows, weight = terms.shape, y.shape[2], basis.scale**2
+    matrices = terms[..., [0, -1]].transpose(0, 2, 1, 3).reshape(2 * cells, splits, 2)
+    firsts, line_of = _distinct(matrices, order=matrices[:, 0, 0])
+    found = [_Fitted.empty(splits, cells, rows, basis.V.shape[1]) for _ in terms]
+    step = max(1, _ENTRIES_AT_ONCE // (splits * rows**2))
+    for first in range(0, len(firsts), step):
+        ridge, smoothing = matrices[firsts[first : first + step]].T[..., None]
+        F = basis.root(ridge)
+        H: Any = Gram(Kernel("linear"), F[0, 0])
+        if rows <= _HELD_ROWS or F.shape[3] >= rows // 20 or smoothing.any():
+            H = (F @ F.mT).reshape(-1, rows, rows)
+            H.reshape(*ridge.shape[:2], -1)[..., :: rows + 1] += smoothing * basis.unscale**2
+        unexplained = np.stack([y, np.ones_like(y)], axis=2)
+        unexplained = unexplained - (unexplained * weight[:, None]) @ F @ F.mT
+        for s, each, lines, start, out in zip(
+            (1, -1), terms, line_of.reshape(2, -1), starts, found, strict=True
+        ):
+            _fit_side(H, unexplained * [[s], [1]], weight, each, lines - first, solver, start, out)
     for s, each, out in zip((1, -1), terms, found, strict=True):
-        out.coef[:], out.intercept[:] = basis.regress(each[:, 0], y + s * (each[:, 4:5] + out.alpha / weight))
-    return found[0], found[1]
+        pull = out.alpha * basis.unscale**2
+        out.coef[:], out.intercept[:] = basis.regress(each[..., :1], y + s * (each[..., 4:5] + pull))
+        out.width[:] = out.tube + each[..., 2]
+        out.beyond[:] = out.residual + each[..., -1:] * pull - out.width[..., None] > 1e-7 * y[-1].std()
+    return found
 
 
 def _fit_side(
     H: Floats | Gram,
-    chosen: Floats,
     unexplained: Floats,
     weight: Floats,
-    s: int,
     terms: Floats,
+    line_of: Integers,
     solver: str,
     start: Any,
-    scale: float,
     out: _Fitted,
 ) -> None:
-    """Solve the cells that belong to the chosen lines, in the order given, and write them into `out`."""
-    cells, lines = np.nonzero((terms[:, :1] == chosen[:, 0]) & (terms[:, -1:] == chosen[:, 1]))
+    """Solve the cells whose lines are among H's, in the order given, and write them into `out`."""
+    splits, height, _, rows = unexplained.shape
+    cells = np.flatnonzero((line_of >= 0) & (line_of < height))
     if not len(cells):
         return
-    settings: dict[bytes, int] = {}
-    columns = np.array([settings.setdefault(row.tobytes(), len(settings)) for row in terms[cells, 1:-1]])
-    cap, epsilon, budget, lift, floor = np.frombuffer(b"".join(settings)).reshape(-1, 5).T[:, :, None]
-    z = s * unexplained[:, :1] + (lift * unexplained[:, 1:] if lift.any() else 0)
-    solution = solve(Dual(H, z, 0 - floor * weight, cap * weight, epsilon, budget, total=None), solver, start)
-    out.alpha[cells], out.tube[cells] = solution.beta[lines, columns], solution.tube[lines, columns]
-    out.kkt[cells], out.by_osqp[cells] = solution.kkt[lines, columns], solution.by_osqp[lines, columns]
-    out.width[cells] = out.tube[cells] + terms[cells, 2]
-    excess = (z - solution.product)[lines, columns] - out.width[cells, None]
-    excess += terms[cells, -1:] * out.alpha[cells] / weight
-    out.beyond[cells] = (excess > 1e-7 * scale) @ weight / weight.sum()
+    # Cells that differ only in the other side's terms share a problem.
+    firsts, problem_of = _distinct(terms[:, cells].transpose(1, 0, 2), order=line_of[cells])
+    counts = np.bincount(line_of[cells[firsts]], minlength=height)
+    begins = counts.cumsum() - counts
+    lines, columns = line_of[cells], problem_of - begins[line_of[cells]]
+    # A line with fewer problems than another repeats its last, which costs the solver nothing.
+    table = cells[firsts[begins[:, None] + np.minimum(np.arange(counts.max()), counts[:, None] - 1)]]
+    _, cap, epsilon, budget, lift, floor, _ = np.moveaxis(
+        terms[:, table].reshape(splits * height, -1, 7, 1), 2, 0
+    )
+    unexplained = unexplained.reshape(-1, 2, rows)
+    z = unexplained[:, :1] + (lift * unexplained[:, 1:] if lift.any() else 0)
+    dual = Dual(H, z, -floor if floor.any() else 0.0, cap, epsilon, budget, total=None)
+    solution = solve(dual, solver, start, weight.repeat(height, axis=0))
+    at = np.arange(splits)[:, None] * height + lines, columns
+    out.alpha[:, cells], out.residual[:, cells] = solution.beta[at], (z - solution.product)[at]
+    out.tube[:, cells], out.kkt[:, cells] = solution.tube[at], solution.kkt[at]
+    out.by_osqp[:, cells] = solution.by_osqp[at]
     for (line, column), text in solution.errors.items():
-        out.errors.update(dict.fromkeys(cells[(lines == line) & (columns == column)].tolist(), text))
+        out.errors.update(dict.fromkeys(cells[(lines == line % height) & (columns == column)].tolist(), text))
+
+
+def _distinct(items: Floats, order: np.ndarray) -> tuple[Integers, Integers]:
+    """Where each distinct item first comes, stably sorted by `order`, and which of those each item is."""
+    seen: dict[bytes, int] = {}
+    keys = np.ascontiguousarray(items).reshape(len(items), -1).view(f"V{items[0].nbytes}").ravel().tolist()
+    same = np.array([seen.setdefault(key, k) for k, key in enumerate(keys)])
+    firsts = np.array(list(seen.values()))
+    firsts, rank = firsts[np.argsort(order[firsts], kind="stable")], np.empty(len(items), dtype=np.intp)
+    rank[firsts] = np.arange(len(firsts))
+    return firsts, rank[same]
