@@ -1,84 +1,92 @@
 """Does `sweeps compare` keep its promises?
 
-The whole command, with its default models and without the report, runs on 400 simulated files. Each has 30 labelled
-and 50 unlabelled rows, of 5 independent features that are uniform or normal.
+The command runs on 200 simulated files of each kind in `benchmarks/lab_files.py`, and is told nothing but the target.
+In half of them that is pure noise, and in half a linear or curved signal of three times the noise's size. To save time
+only GP, which is nearly always the model in use, is compared with the mean; 40 more files have every model.
 
-- In 200 files the target is pure noise: normal, heavy-tailed or skewed, in turn.
-- In 200 it is a linear or a curved function of the features, plus such noise. Where independent features lie says
-  nothing of the target, so the unlabelled rows are useless.
+Coverage is the share of the unlabelled rows whose hidden value lies within its bounds; with a second assay, of those
+that lack it. The quoted error is set against the RMSE on the unlabelled rows that are not flagged.
 
-Coverage is the share of the unlabelled rows whose hidden value lies within its bounds. The quoted error is set against
-the RMSE on those rows. The files are shared among all cores.
+The real check is the hourly log of `AirQualityUCI.csv`, if `SWEEPS_DATA` holds it. The first half keeps its reference
+values of CO, of which 300 are learnt from, and the later half is predicted from the sensors and the weather.
 """
 
+import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks.figure import Figure
+from benchmarks.lab_files import KINDS, lab_file
+from sweeps import read_table
 from sweeps.compare import compare
 
-FILES, LABELLED, ROWS, FEATURES = 200, 30, 80, 5
+FILES = 200
 
 
-def simulate(seed: int, signal: bool) -> tuple[pd.DataFrame, np.ndarray]:
-    """A file's table, and the values of its blank cells."""
-    rng = np.random.default_rng([seed, signal])
-    X = rng.normal(size=(ROWS, FEATURES)) if seed % 4 < 2 else rng.uniform(-1.7, 1.7, (ROWS, FEATURES))
-    noise = (rng.normal(size=ROWS), rng.standard_t(4, ROWS) / 2**0.5, rng.exponential(size=ROWS))[seed % 3]
-    shape = (
-        X @ rng.normal(size=FEATURES) if seed % 2 else np.sin(X[:, 0]) + 0.3 * X[:, 1] ** 2 + 0.5 * X[:, 2]
-    )
-    y = signal * 3 * shape / shape.std() + noise
-    table = pd.DataFrame(X).add_prefix("x").assign(y=np.where(np.arange(ROWS) < LABELLED, y, np.nan))
-    return table, y[LABELLED:]
-
-
-def outcome(seed: int, signal: bool, models: Sequence[str] = ()) -> dict[str, float]:
-    """What the command claimed of a file, and what was true."""
-    table, truth = simulate(seed, signal)
+def outcome(table: pd.DataFrame, truth: np.ndarray, **options: Any) -> dict[str, float]:
+    """What the command claimed of a file whose target is `y`, and what was true."""
     with tempfile.TemporaryDirectory() as scratch:
         table.to_csv(file := Path(scratch, "file.csv"), index=False)
-        out = Path(scratch, "out")
-        found = compare(file, "y", out, models=models, executor="serial", report=False, seed=seed)
-    blank, verdict = found.predictions[LABELLED:], found.verdict
-    assert verdict.unlabelled is not None
-    actual = np.sqrt(np.mean((blank.prediction - truth) ** 2))
+        found = compare(file, "y", Path(scratch, "out"), executor="serial", report=False, **options)
+    rows, verdict = found.predictions.assign(truth=truth)[table.y.isna() & np.isfinite(truth)], found.verdict
+    actual = np.sqrt(((rows.prediction - rows.truth)[~rows.unlike_labelled] ** 2).mean())
+    covered = rows.truth.between(rows.lower, rows.upper)
     return {
-        "coverage": np.mean((blank.lower <= truth) & (truth <= blank.upper)),
-        "flagged": blank.unlike_labelled.mean(),
+        "coverage": covered[table.assay.isna()].mean() if "assay" in table else covered.mean(),
+        "flagged": rows.unlike_labelled.mean(),
         "over_mean": verdict.over_mean.answer == "yes",
-        "unlabelled": verdict.unlabelled.answer == "yes",
-        "within": verdict.rmse_interval[0] <= actual <= verdict.rmse_interval[1],
-        "quoted": verdict.rmse / actual,
-        "flattering": found.table.frame.rmse.min() / actual,
+        "unlabelled": verdict.unlabelled is not None and verdict.unlabelled.answer == "yes",
+        "quoted": verdict.rmse,
+        "actual": actual,
     }
 
 
-def figures(noise: pd.DataFrame, signal: pd.DataFrame) -> Iterator[Figure]:
-    def share(work: str, values: pd.Series, **goal: float) -> Figure:
-        detail = f"standard error {100 * values.sem():.1f}, over {len(values)} files"
-        return Figure(work, 100 * values.mean(), "%", detail=detail, **goal)
+def outcomes(kind: str, files: int, jobs: int = -1, **options: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Of the files with noise alone, and of those with a signal."""
+    tables = [lab_file(kind, seed, real) for real in (False, True) for seed in range(files // 2)]
+    found = pd.DataFrame(Parallel(n_jobs=jobs)(delayed(outcome)(*each, **options) for each in tables))
+    return found[: files // 2], found[files // 2 :]
 
-    yield share("90% intervals cover, with a real signal", signal.coverage, at_least=87, at_most=95)
-    yield share("90% intervals cover, on pure noise", noise.coverage, at_least=87, at_most=95)
-    yield share("gain over the mean claimed, on pure noise", noise.over_mean, at_most=5)
-    yield share("gain from useless unlabelled rows claimed", signal.unlabelled, at_most=5)
-    yield share("gain over the mean found, with a real signal", signal.over_mean)
-    yield share("ordinary rows flagged as unlike the labelled ones", signal.flagged)
+
+def share(work: str, values: pd.Series, **goal: float) -> Figure:
+    detail = f"standard error {100 * values.sem():.1f}, over {len(values)} files"
+    return Figure(work, 100 * values.mean(), "%", detail=detail, **goal)
+
+
+def figures(kind: str, noise: pd.DataFrame, signal: pd.DataFrame) -> Iterator[Figure]:
     both = pd.concat([noise, signal])
-    yield share("the quoted RMSE's 95% interval holds the actual one, itself an estimate", both.within)
-    quoted, flattering = np.exp(np.log(both[["quoted", "flattering"]]).mean())
-    detail = f"geometric mean; the table's least RMSE gives {flattering:.2f}"
-    yield Figure("the winner's quoted RMSE over its actual one", quoted, detail=detail)
+    goal = {"at_least": 87, "at_most": 95} if kind == "independent rows" else {"at_least": 85}
+    yield share(f"{kind}: a gain is claimed on noise", noise.over_mean, at_most=5)
+    yield share(f"{kind}: a real signal is found", signal.over_mean, at_least=80)
+    yield share(f"{kind}: 90% intervals cover", both.coverage, **goal)
+    ratio = np.exp(np.log(both.quoted / both.actual).mean())
+    detail = f"geometric mean; {both.flagged.mean():.1%} of the rows are flagged"
+    yield Figure(f"{kind}: the quoted RMSE over the actual one", ratio, detail=detail)
+
+
+def air_quality(file: Path) -> Iterator[Figure]:
+    log = read_table(file, missing=-200, text=["Date", "Time"])
+    table = log.drop(columns=log.filter(like="(GT)").columns)
+    table["y"] = log["CO(GT)"].where(log.index < len(log) / 2)
+    found = outcome(table, log["CO(GT)"].to_numpy(), models="GP", labelled=300)
+    yield Figure("air quality, later rows: 90% intervals cover", 100 * found["coverage"], "%", at_least=85)
+    detail = "{quoted:.2f} against {actual:.2f}; {flagged:.0%} of the rows are flagged".format(**found)
+    yield Figure(
+        "air quality: the quoted RMSE over the actual one", found["quoted"] / found["actual"], detail=detail
+    )
 
 
 def run() -> Iterator[Figure]:
-    def outcomes(signal: bool) -> pd.DataFrame:
-        return pd.DataFrame(Parallel(n_jobs=-1)(delayed(outcome)(seed, signal) for seed in range(FILES)))
-
-    return figures(outcomes(signal=False), outcomes(signal=True))
+    for kind in KINDS:
+        yield from figures(kind, *outcomes(kind, FILES, models="GP"))
+    noise, signal = outcomes("independent rows", 40)
+    yield share("every model: a gain is claimed on noise", noise.over_mean, at_most=5)
+    yield share("every model: useless unlabelled rows are said to help", signal.unlabelled, at_most=5)
+    if (file := Path(os.environ.get("SWEEPS_DATA", "."), "AirQualityUCI.csv")).exists():
+        yield from air_quality(file)

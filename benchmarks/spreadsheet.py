@@ -4,7 +4,7 @@ The file holds 530 simulated spectra of 700 channels, 30 of them labelled. `swee
 from its start to its predictions and report.
 
 scikit-learn can fit four of its models: PLS, kernel ridge regression, SVR, and S3VR as an SVR with sample weights. It
-runs the same nested search, with the same grids and outer folds, through `GridSearchCV`. For S3VR it is helped by hand:
+runs the same nested search on centred spectra, with the same grids and outer folds, through `GridSearchCV`. For S3VR it is helped by hand:
 each kernel matrix is computed once, and each split's pilot is shared by all cells. Its time is that of the search
 alone, and is set against our whole command for those four models.
 """
@@ -35,10 +35,10 @@ from benchmarks.spectra import spectra
 from sweeps import load
 from sweeps.compare import stored
 from sweeps.compare.models import catalogue
-from sweeps.store.folder import Folder
+from sweeps.compare.preparation import Preparation
 
 INNER = KFold(5, shuffle=True, random_state=0)
-OURS = catalogue(700, 5)
+OURS = catalogue(700, 5, Preparation())
 EPSILON = OURS["SVR"].estimator.epsilon
 
 
@@ -84,7 +84,7 @@ def nested(X: np.ndarray, y: np.ndarray, folds: np.ndarray) -> pd.Series:
     errors = []
     for fold in range(folds.max() + 1):
         train, test = np.flatnonzero(np.isfinite(y) & (folds != fold)), np.flatnonzero(folds == fold)
-        Z = StandardScaler().fit(X[folds != fold]).transform(X)
+        Z = (X - X[folds != fold].mean(axis=0)) / np.sqrt(X[folds != fold].var(axis=0).mean())
         found = {name: search.fit(Z[train], y[train]).predict(Z[test]) for name, search in searches().items()}
         found["S3VR"] = s3vr(Z, y, train, test)
         errors.append({name: np.mean((values - y[test]) ** 2) for name, values in found.items()})
@@ -105,13 +105,13 @@ def run() -> Iterator[Figure]:
             "`sweeps compare`, 530 × 700, every model", command(f"{compare} --out all"), "s", at_most=15
         )
         yield Figure("`sweeps predict`, the same file", command("predict all nir.csv"), "s")
-        ours = command(f"{compare} --models PLS,KRR,SVR,S3VR --out four")
+        ours = command(f"{compare} --models PLS,KRR,SVR,S3VR --preprocess centre --out four")
         our_errors = load(Path(scratch, "four")).selected.groupby("method").mse.mean()
-        rows = stored.load(Folder(Path(scratch, "four")))
+        rows = pd.read_parquet(Path(scratch, "four", stored.TRAINING))
 
     start = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        errors = nested(rows.X, rows.y, rows.folds)
+        errors = nested(rows.filter(like=": ").to_numpy(), rows.target.to_numpy(), rows.fold.to_numpy())
     theirs = time.perf_counter() - start
     both = ", ".join(
         f"{name} {our_errors[name] ** 0.5:.2f} and {errors[name] ** 0.5:.2f}" for name in errors.index

@@ -25,6 +25,7 @@ app.command()(summarise.report)
 app.command()(summarise.query)
 app.command()(spreadsheet.compare)
 app.command()(spreadsheet.predict)
+app.command()(spreadsheet.suggest)
 
 
 def main() -> None:

@@ -1,5 +1,5 @@
-"""One command for a spreadsheet: columns -> problem -> an ordinary sweep -> verdict, predictor and intervals."""
+"""Commands for a spreadsheet: columns -> task and folds -> an ordinary sweep -> verdict, predictor and report."""
 
-from sweeps.compare.commands import Comparison, compare, predict
+from sweeps.compare.commands import Comparison, compare, predict, suggest
 
-__all__ = ["Comparison", "compare", "predict"]
+__all__ = ["Comparison", "compare", "predict", "suggest"]

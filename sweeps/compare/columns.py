@@ -7,14 +7,40 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from sweeps.compare.features import Feature, categories
-from sweeps.compare.ids import DATE, best_id, is_id
-from sweeps.compare.request import Request
-from sweeps.compare.traps import bins_target, copies_target, refuse_gap_marks, repeats
+from sweeps.compare import checks
 from sweeps.errors import SweepError
+from sweeps.readers.features import Feature, categories, copies_target
 from sweeps.readers.table import Table, fold, some
 
 MAX_CATEGORIES = 50
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `sweeps compare`, under the same names.
+
+    `features`, `drop`, `keep` and `text` each hold names, ranges ("1100:2498") or patterns ("abs_*").
+    """
+
+    targets: Sequence[str]
+    models: Sequence[str] = ()
+    features: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    text: Sequence[str] = ()
+    id: str | None = None
+    group: str | None = None
+    time: str | None = None
+    preprocess: Sequence[str] = ()
+    window: int = 11
+    labelled: int = 2000
+    unlabelled: int = 1000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("targets", "models", "features", "drop", "keep", "text", "preprocess"):
+            if isinstance(value := getattr(self, name), str):
+                object.__setattr__(self, name, (value,))
 
 
 @dataclass(frozen=True)
@@ -33,34 +59,41 @@ class Roles:
     left_out: dict[str, str]
 
 
-def assign_roles(table: Table, request: Request) -> Roles:
-    target = table.find(request.target)
+def assign_roles(table: Table, request: Request, target: str) -> Roles:
+    """The roles when predicting one of the request's targets, which need not have any value yet."""
+    target = table.find(target)
     kept, as_text = set(_expand(table, request.keep)), set(_expand(table, request.text))
     y = _target_values(table, target)
     if target not in kept:
-        refuse_gap_marks(table, target, y)
+        checks.refuse_gap_marks(table, target, y)
+        checks.refuse_stray_zeros(table, target, y)
     id_column, group = (None if name is None else table.find(name) for name in (request.id, request.group))
-    if target in (id_column, group):
-        raise SweepError(f"The target {target!r} cannot also be the id or the group.")
+    time = request.time and table.lookup(request.time)
+    if target in (id_column, group, time):
+        raise SweepError(f"The target {target!r} cannot also be the id, the group or the time.")
+    barred = dict.fromkeys(table.find_all(request.targets), "another target")
+    barred |= {time: "the time"} if time and time not in kept else {}
     named = {table.lookup(name) for name in request.features}
     wanted = {*_expand(table, request.features), *kept} if request.features else set(table.names)
-    dropped = set(_expand(table, request.drop))
+    dropped = {*_expand(table, request.drop), *barred}
     asked = kept | named | as_text
     columns = [name for name in table.names if name not in (target, id_column, group)]
-    ids = [name for name in columns if name not in asked and name not in dropped and is_id(table, name)]
+    ids = [
+        name for name in columns if name not in asked and name not in dropped and checks.is_id(table, name)
+    ]
     wanted -= dropped
     others = _measured(table, [name for name in columns if name in wanted and name not in ids], np.isnan(y))
 
     features, left_out = [], {}
     for name in columns:
         if name not in wanted:
-            left_out[name] = "as asked"
+            left_out[name] = barred.get(name, "as asked")
         elif name in ids:
             left_out[name] = "a row number or an id"
         elif name in as_text or not table.is_numeric(name):
             words = categories(table, name)
-            if name not in kept and bins_target(name, words, target, y):
-                raise repeats(name, target, "sorts the rows into classes of")
+            if name not in kept and checks.bins_target(name, words, target, y):
+                raise checks.leak_error(name, target, "sorts the rows into classes of")
             reason = _unusable(words, y, others, name in kept) or _no_categories(name, words, name in asked)
             if reason:
                 left_out[name] = reason
@@ -77,7 +110,7 @@ def assign_roles(table: Table, request: Request) -> Roles:
     if id_column is not None:
         ids.insert(0, id_column)
     elif ids:
-        id_column = best_id(table, ids)
+        id_column = checks.best_id(table, ids)
         del left_out[id_column]
     return Roles(target, y, id_column, tuple(ids), group, tuple(features), left_out)
 
@@ -91,11 +124,7 @@ def _target_values(table: Table, target: str) -> np.ndarray:
             f"{table.place(words.index[0], target)}: {words.iloc[0]!r} is not a number. The target must hold "
             f"numbers, with a blank wherever the value is unknown.{hint}"
         )
-    y = table.numbers(target)
-    if len(values := np.unique(y[~np.isnan(y)])) < 2:
-        found = f"is always {values[0]:g}" if len(values) else "is empty"
-        raise SweepError(f"The target {target!r} {found}, so there is nothing to learn from.")
-    return y
+    return table.numbers(target)
 
 
 def _expand(table: Table, choices: Sequence[str]) -> list[str]:
@@ -125,6 +154,8 @@ def _measured(table: Table, names: Sequence[str], rows: np.ndarray) -> np.ndarra
 
 def _unusable(values: pd.Series, y: np.ndarray, others: np.ndarray, kept: bool) -> str | None:
     filled, labelled = values.notna().to_numpy(), ~np.isnan(y)
+    if not labelled.any() and others.any():
+        return "mostly blank" if filled[others].mean() < 0.5 else "constant" if values.nunique() < 2 else None
     if not filled[labelled].any():
         return "blank on every labelled row" if filled.any() else "empty"
     if kept:
@@ -147,10 +178,10 @@ def _unusable_numbers(
             return reason
         raise
     if not kept and copies_target(values, y):
-        raise repeats(name, target, "repeats")
+        raise checks.leak_error(name, target, "repeats")
     reason = _unusable(pd.Series(values), y, others, kept)
     if not (kept or reason):
-        refuse_gap_marks(table, name, values)
+        checks.refuse_gap_marks(table, name, values)
     return reason
 
 
@@ -160,6 +191,6 @@ def _no_categories(name: str, words: pd.Series, asked: bool) -> str | None:
         raise SweepError(f"The column {name!r} has {count} categories; the limit is {10 * MAX_CATEGORIES}.")
     if asked:
         return None
-    if words.dropna().str.match(DATE).all():
+    if words.dropna().str.match(checks.DATE).all():
         return "dates or times"
     return "text with too many different values" if count > min(MAX_CATEGORIES, len(words) // 2) else None

@@ -1,27 +1,39 @@
-"""`compare` and `predict`, from a file to their results."""
+"""`compare`, `predict` and `suggest`, from a file to their results."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 import pandas as pd
 
-from sweeps.compare import contest, output, stored, wording
-from sweeps.compare.features import encode
-from sweeps.compare.models import AVERAGES, TWINS
-from sweeps.compare.problem import pose
-from sweeps.compare.request import Request
+from sweeps.compare import evaluation, output, stored, wording
+from sweeps.compare.columns import Request, assign_roles
+from sweeps.compare.domain import Domain
+from sweeps.compare.models import AVERAGES, COUNTERPARTS, DEFAULT
+from sweeps.compare.predictor import Predictor
+from sweeps.compare.preparation import wavelengths_of
+from sweeps.compare.report import Report, page
+from sweeps.compare.suggestion import next_rows
+from sweeps.compare.suspects import Screened, screen
+from sweeps.compare.task import Encoded, pose
 from sweeps.compare.verdict import Verdict, judge
 from sweeps.errors import SweepError
-from sweeps.readers import ReadOptions, open_table
+from sweeps.readers import ReadOptions, open_samples, open_table
+from sweeps.readers import Table as FileTable
+from sweeps.readers.features import encode, positions
 from sweeps.store.claim import claim
 from sweeps.store.folder import Folder, Location
 from sweeps.summary import Results
 from sweeps.summary.printing.table import Table
+from sweeps.summary.report import keep_findings
+
+File = str | PathLike[str]
+Say = Callable[[str], object] | None
+_SUGGESTED_IN_REPORT = 10
 
 
 @dataclass(frozen=True)
@@ -36,76 +48,219 @@ class Comparison:
     folder: str
 
 
+@overload
+def compare(file: File, target: str, out: Location | None = None, **options: Any) -> Comparison: ...
+@overload
 def compare(
-    file: str | PathLike[str],
-    target: str,
+    file: File, target: list[str] | tuple[str, ...], out: Location | None = None, **options: Any
+) -> dict[str, Comparison]: ...
+def compare(
+    file: File,
+    target: str | Sequence[str],
     out: Location | None = None,
     *,
     redo: bool = False,
     executor: str = "auto",
     report: bool = True,
-    say: Callable[[str], object] | None = None,
+    say: Say = None,
     **options: Any,
-) -> Comparison:
-    """Compare models on a file's labelled rows, and predict every row with the winner, into the folder `out`.
+) -> Comparison | dict[str, Comparison]:
+    """Compare models on a file's labelled rows, and predict every row, into the folder `out`.
 
-    `options` are those of `Request` and `ReadOptions`. `say` is given each line on what was read and moved,
-    and turns on the progress display.
+    A list of targets gives a comparison for each, by name. Of several, each has a folder of its own within `out`.
+    `options` are `labels`, a second file with the lab values, and those of `Request` and `ReadOptions`. `say` is
+    given each line on what was read and moved, and turns on the progress display.
     """
-    reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
-    request, path = Request(target, **options), Path(file).expanduser()
-    problem = pose(open_table(path, reading), request)
-    sweep = contest.make_sweep(problem, contest.entrants(problem, request.models), request.seed)
-    folder = Folder(_default_folder(path, problem.roles.target) if out is None else out)
-    stale = output.stale_names(folder, sweep, path, redo)
+    paths = [Path(path).expanduser() for path in (file, options.get("labels")) if path is not None]
+    table, request = _open(file, target, options)
+    # A mistake in the last target must not wait for the work on the first.
+    tasks = {name: pose(table, request, name) for name in table.find_all(request.targets)}
+    folders = _folders(paths[0], list(tasks), out)
+    found = {
+        name: _compare(
+            screen(task, table, request), request, folders[name], paths, redo, executor, report, say
+        )
+        for name, task in tasks.items()
+    }
+    return next(iter(found.values())) if isinstance(target, str) else found
 
-    def tell(lines: list[str]) -> None:
-        if say:
-            for line in lines:
-                say(line)
 
-    tell(read := wording.reading(problem, list(sweep.methods), contest.seconds(problem, sweep)))
+def _compare(
+    screened: Screened,
+    request: Request,
+    folder: Folder,
+    inputs: Sequence[Path],
+    redo: bool,
+    executor: str,
+    report: bool,
+    say: Say,
+) -> Comparison:
+    task, data, training = screened.task, screened.task.data, screened.task.training
+    sweep = evaluation.make_sweep(task, request.models, request.seed)
+    stale = output.stale_names(folder, sweep, inputs, redo)
+    read = wording.reading(
+        data, *wording.plan(task, list(sweep.methods), evaluation.seconds(training, sweep))
+    )
+    _tell(say, read)
     if stale:
         with claim(folder):
-            tell(output.archive(folder, output.OUTPUTS))
+            _tell(say, output.archive(folder, output.OUTPUTS))
     results = sweep.run(folder.location, executor=executor, redo=stale, progress=say is not None)
 
-    held, failures = contest.held_out(problem, sweep, results)
-    verdict = judge(held, TWINS, AVERAGES)
-    predictor = contest.make_predictor(problem, sweep, results, held)
-    predictions = predictor.predict(problem.X).assign(measured=problem.roles.y, held_out=np.nan)
-    predictions.loc[problem.used[np.isfinite(predictor.y)], "held_out"] = held.predictions[verdict.winner]
-    predictions.loc[problem.spare, "held_out"] = predictions.prediction
-    findings = wording.findings(problem, held, verdict, failures)
-    findings += wording.check(predictions.loc[problem.spare]) + wording.promise(predictions)
-    predictions = output.with_ids(predictions, problem.table, problem.roles.id)
+    values, failures = evaluation.read_folds(training, sweep, results)
+    domain, unlabelled = Domain(training, data.preparation), not training.labelled.all()
+    held = evaluation.held_out(domain, values)
+    verdict = judge(held, COUNTERPARTS, AVERAGES)
+    if verdict.winner == DEFAULT and screened.fitted:
+        method, fitted = screened.fitted.model, screened.fitted
+    else:
+        method, fitted = evaluation.final_fit(task, sweep, verdict.winner)
+    predictor = Predictor.calibrated(data.roles.features, domain, method, fitted, values[verdict.winner])
+    rows = _rows(screened, predictor, values[verdict.winner][0])
+
+    difference = wording.difference(domain, data.roles.features)
+    flagged = rows.unlike_labelled[rows.measured.isna() & data.filled]
+    findings = [
+        *wording.findings(held, verdict, not (difference or flagged.mean() > 0.5), unlabelled),
+        *difference,
+        *wording.suspects(rows, list(task.aside), task.used[domain.strays].tolist()),
+        *(_reliance(predictor) if verdict.over_mean.answer == "yes" and not len(flagged) else []),
+        *(f"{name} failed in a fold, and is left out: {error}" for name, error in failures.items()),
+        *wording.check(rows.loc[task.spare]),
+        *wording.promise(rows),
+    ]
+    table = wording.error_table(data.roles.target, held, verdict, unlabelled)
+    found = Comparison(table, verdict, findings, rows, results, folder.location)
+    roles, source = data.roles, data.table
+    file = stored.TrainingFile(roles.target, roles.id, source.options.missing, source.width, roles.features)
+    written = stored.files(file, predictor) | {output.PREDICTIONS: output.as_csv(rows)}
     with claim(folder):
-        tell(output.write(folder, stored.files(predictor) | {output.PREDICTIONS: output.as_csv(predictions)}))
-    table = wording.error_table(problem, held, verdict)
-    if report:
-        results.report(findings=[*findings, table.to_text(), "\n".join(read)])
-    return Comparison(table, verdict, findings, predictions, results, folder.location)
+        _tell(say, output.write(folder, written))
+        if report:
+            # `sweeps report` shows these findings too.
+            keep_findings(results._source, [*findings, table.to_text(), "\n".join(read)])
+            folder.write(output.REPORT, _page(screened, request, found, read).encode())
+    return found
+
+
+def _rows(screened: Screened, predictor: Predictor, held_out: np.ndarray) -> pd.DataFrame:
+    """What predictions.csv holds."""
+    task, data = screened.task, screened.task.data
+    rows = predictor.predict(data.X).assign(measured=data.roles.y, held_out=np.nan, suspect="")
+    rows.loc[task.used, "held_out"] = held_out
+    rows.loc[[*task.spare, *task.aside], "held_out"] = rows.prediction
+    reasons = {**screened.doubted, **task.aside}
+    rows.loc[list(reasons), "suspect"] = list(reasons.values())
+    return output.with_ids(rows, data.table, data.roles.id)
+
+
+def _reliance(predictor: Predictor) -> list[str]:
+    """A warning if one column does the work. Without unlabelled rows, nothing shows that new ones will have it."""
+    leans = pd.Series({name: predictor.lean(name) for name in predictor.parts}).sort_values(ascending=False)
+    if len(leans) < 2 or leans.index[0] not in [feature.name for feature in predictor.features]:
+        return []
+    if leans.iloc[0] < max(1, 1.5 * leans.iloc[1]):
+        return []
+    without = predictor.without(leans.index[:1].tolist()).rmse
+    return [wording.reliance(leans.index[0], predictor.rmse, without)] * (without > 1.5 * predictor.rmse)
+
+
+def _page(screened: Screened, request: Request, found: Comparison, read: Sequence[str]) -> str:
+    data, timeline = screened.task.data, screened.task.folds.timeline
+    places = positions(data.roles.features)
+    relevance = {
+        f.name: screened.fitted.model.relevance_[at].sum() for f, at in places.items() if screened.fitted
+    }
+    by_place = {at.start: feature for feature, at in places.items()}
+    wavelengths = pd.Series(wavelengths_of([by_place[j] for j in data.preparation.spectrum]), dtype=float)
+    id_name = found.predictions.columns[0]
+    report = Report(
+        data.table.source,
+        data.roles.target,
+        id_name,
+        found.verdict.winner,
+        found.verdict.rmse,
+        found.predictions.rename(columns={id_name: "id"}),
+        timeline and (np.arange(1, len(data.X) + 1) if timeline.times is None else timeline.times),
+        timeline and (timeline.name or "row"),
+        pd.Series(relevance, dtype=float),
+        wavelengths,
+        next_rows(data, request, _SUGGESTED_IN_REPORT).tolist(),
+        found.findings,
+        found.table,
+        read,
+        data.X[:, data.preparation.spectrum] if len(wavelengths) else None,
+    )
+    return page(report)
 
 
 def predict(
-    folder: Location, file: str | PathLike[str], *, id: str | None = None, **options: Any
+    folder: Location, file: File, *, id: str | None = None, say: Say = None, **options: Any
 ) -> pd.DataFrame:
     """Predict each row of a file with the model that `compare` left in `folder`.
 
-    `options` are those of `ReadOptions`. The training file's marks for a gap still count.
+    `options` are those of `ReadOptions`. The training file's marks for a gap still count. `say` is given each note
+    on how the file was read.
     """
-    predictor, reading = stored.load(Folder(folder)), ReadOptions(**options)
-    settings = predictor.settings
-    table = open_table(file, replace(reading, missing=(*settings.missing, *reading.missing)))
-    if settings.width is not None and table.width not in (None, settings.width):
+    (trained, predictions), reading = stored.load(Folder(folder)), ReadOptions(**options)
+    reading = replace(reading, missing=(*trained.missing, *reading.missing))
+    table = open_table(file, reading, [feature.name for feature in trained.features])
+    if trained.width is not None and table.width not in (None, trained.width):
         raise SweepError(
-            f"{table.source} has {table.width} columns, and the training file had {settings.width}. With no "
+            f"{table.source} has {table.width} columns, and the training file had {trained.width}. With no "
             "header they are matched by position, so keep every column, with ? for the target."
         )
-    predictions = predictor.predict(encode(table, settings.features))
-    id_column = table.find(id) if id else settings.id and table.lookup(settings.id)
-    return output.with_ids(predictions, table, id_column)
+    _tell(say, table.notes)
+    id_column = table.find(id) if id else (trained.id and table.lookup(trained.id)) or table.id
+    return output.with_ids(predictions(encode(table, trained.features)), table, id_column)
 
 
-def _default_folder(file: Path, target: str) -> Path:
-    return Path("results", re.sub(r"[^\w-]+", "-", f"{file.stem}-{target}").strip("-")[:60] or "comparison")
+def suggest(file: File, target: str, count: int = 10, *, say: Say = None, **options: Any) -> pd.DataFrame:
+    """Up to `count` unlabelled rows to measure next, best first: each one's id, rank and place in the file.
+
+    The target's column may be empty. `say` and `options` are as for `compare`.
+    """
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise SweepError(f"count must be a whole number of at least 1, not {count!r}.")
+    table, request = _open(file, target, options)
+    data = Encoded.of(table, assign_roles(table, request, target), request)
+    if np.isfinite(data.roles.y).all():
+        raise SweepError(f"Every row has a value of {data.roles.target!r}, so none is left to measure.")
+    _tell(say, wording.reading(data))
+    places = next_rows(data, request, count)
+    if len(places) < count:
+        _tell(
+            say, [f"Only {len(places):,} rows are worth measuring. The others are broken, or share a group."]
+        )
+    rows = output.with_ids(pd.DataFrame({"rank": 0, "line": table.lines}), table, data.roles.id).iloc[places]
+    return rows.assign(rank=np.arange(1, len(places) + 1)).reset_index(drop=True)
+
+
+def _open(file: File, target: str | Sequence[str], options: dict[str, Any]) -> tuple[FileTable, Request]:
+    reading = ReadOptions(**{f.name: options.pop(f.name) for f in fields(ReadOptions) if f.name in options})
+    labels = options.pop("labels", None)
+    request = Request(target, **options)
+    if not request.targets:
+        raise SweepError("Name at least one target.")
+    also = [name for name in (request.group, request.time, *request.features, *request.keep) if name]
+    table = open_samples(Path(file).expanduser(), request.targets, reading, labels, request.id, also)
+    return table, replace(request, id=table.id if labels or not request.id else request.id)
+
+
+def _folders(file: Path, targets: Sequence[str], out: Location | None) -> dict[str, Folder]:
+    def plain(name: str) -> str:
+        return re.sub(r"[^\w-]+", "-", name).strip("-")[:60] or "comparison"
+
+    names = [plain(f"{file.stem}-{target}" if out is None else target) for target in targets]
+    # "Fe %" and "Fe" must not share a folder.
+    folded = [name.casefold() for name in names]
+    names = [name if folded.count(name.casefold()) == 1 else f"{name}-{k}" for k, name in enumerate(names, 1)]
+    if out is not None and len(targets) == 1:
+        return {targets[0]: Folder(out)}
+    home = "results" if out is None else str(out).rstrip("/")
+    return {target: Folder(f"{home}/{name}") for target, name in zip(targets, names, strict=True)}
+
+
+def _tell(say: Say, lines: Iterable[str]) -> None:
+    for line in lines if say else ():
+        say(line)  # type: ignore[misc]

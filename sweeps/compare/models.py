@@ -1,19 +1,21 @@
 """The models that can be compared, and their grids."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from sklearn.dummy import DummyRegressor
 
-from ssrmodels import S3VR, SVR, GridAverageCV, GridCV, LapRLS, LapSVR, NuTWSVR
+from ssrmodels import S3VR, SVR, GPAverage, GridAverageCV, GridCV, LapRLS, LapSVR, NuTWSVR
 from ssrmodels.core.parameters import powers_of_two
-from sweeps.compare.pls import PLS
-from sweeps.errors import SweepError
+from sweeps.compare.pls import PLS, TREATMENTS
+from sweeps.compare.preparation import Preparation
+from sweeps.errors import choose
 
-BASELINE = "mean"
+BASELINE, DEFAULT = "mean", "GP"
 # Each model that uses unlabelled rows, or averages its grid, and the same model without that.
-TWINS = {"S3VR": "SVR", "LapRLS": "KRR", "LapSVR": "SVR"}
+COUNTERPARTS = {"S3VR": "SVR", "LapRLS": "KRR", "LapSVR": "SVR"}
 AVERAGES = {"SVR-average": "SVR"}
 
 
@@ -23,8 +25,14 @@ class KRR(LapRLS):
     semi_supervised: ClassVar[bool] = False
 
 
-def catalogue(n_features: int, folds: int) -> dict[str, Any]:
-    """Every model by name, the simplest first, for features whose mean variance is 1."""
+def gaussian_processes(preparation: Preparation, for_folds: bool = False) -> GPAverage:
+    """The default model. The folds draw fewer kernels, which saves most of the time and errs on the safe side."""
+    model = GPAverage(spectrum=preparation.spectrum or "auto")
+    return model.set_params(n_draws=model.n_draws // 3) if for_folds else model
+
+
+def catalogue(n_features: int, folds: int, preparation: Preparation) -> dict[str, Any]:
+    """Every model by name, the default first and then the simplest, for features whose mean variance is 1."""
     unit = round(math.log2(n_features))
     # Wide kernels with a large C are nearly linear, as spectra need. Narrow ones only serve few features.
     widths = powers_of_two(unit - (6 if n_features <= 4 else 2), unit + 8, 2)
@@ -37,9 +45,16 @@ def catalogue(n_features: int, folds: int) -> dict[str, Any]:
         return GridCV(model, grid, cv=folds, scale="target")
 
     s3vr = {"C1": powers_of_two(-2, 14, 4), "C2": (2.0**-4, 1.0), "sigma2": widths}
+    gp, pls = gaussian_processes(preparation, for_folds=True), PLS()
+    components: dict[str, Any] = {"n_components": tuple(range(1, min(n_features, 20) + 1))}
+    if preparation.spectrum and not preparation.steps:
+        pls = PLS(spectrum=preparation.spectrum, window=preparation.window)
+        components |= {"treatment": TREATMENTS}
     return {
+        # With nothing to tune, it needs no inner folds.
+        DEFAULT: GridCV(gp, {"n_draws": [gp.n_draws]}, cv=[], scale=False),
         BASELINE: DummyRegressor(),
-        "PLS": tuned(PLS(), {"n_components": range(1, min(n_features, 20) + 1)}),
+        "PLS": tuned(pls, components),
         "KRR": tuned(KRR(graph_weight=0.0), ridge),
         "SVR": tuned(SVR(epsilon=0.05), svr),
         "SVR-average": GridAverageCV(SVR(epsilon=0.05), svr, cv=folds, scale="target"),
@@ -52,10 +67,9 @@ def catalogue(n_features: int, folds: int) -> dict[str, Any]:
 
 def named(asked: Sequence[str], known: Sequence[str]) -> list[str]:
     """The models asked for, with the baseline and whatever the verdict must compare them with."""
-    by_key = {name.casefold(): name for name in known}
     chosen = {BASELINE}
     for typed in (name.strip() for given in asked for name in given.split(",") if name.strip()):
-        if (name := by_key.get(typed.casefold().replace("ν", "nu").replace("nutw", "nu-tw"))) is None:
-            raise SweepError(f"There is no model {typed!r}. Choose from {', '.join(known)}.")
-        chosen |= {name, (TWINS | AVERAGES).get(name, name)}
+        spelled = re.sub("(?i)(ν|nu)-?tw", "nu-tw", re.sub("(?i)^GPAverage$", DEFAULT, typed))
+        name = choose(spelled, known, "model")
+        chosen |= {name, (COUNTERPARTS | AVERAGES).get(name, name)}
     return [name for name in known if name in chosen]

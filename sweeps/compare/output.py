@@ -1,24 +1,24 @@
 """The files that a comparison writes. None replaces another without that one being kept."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from sweeps.compare.contest import FAMILY
-from sweeps.compare.stored import SETTINGS, TRAINING
+from sweeps.compare.evaluation import FAMILY
+from sweeps.compare.stored import KERNELS, SETTINGS, TRAINING
 from sweeps.errors import SweepError
 from sweeps.readers import Table
-from sweeps.sweep import Sweep
 from sweeps.store import Store
 from sweeps.store.folder import Folder
 from sweeps.store.manifest import MANIFEST
 from sweeps.summary.printing import formats
+from sweeps.sweep import Sweep
 
-PREDICTIONS = "predictions.csv"
-OUTPUTS = (SETTINGS, TRAINING, PREDICTIONS, "report.html", "findings.json")
+PREDICTIONS, REPORT = "predictions.csv", "report.html"
+OUTPUTS = (SETTINGS, TRAINING, KERNELS, PREDICTIONS, REPORT, "findings.json")
 
 
 def with_ids(predictions: pd.DataFrame, table: Table, id_column: str | None) -> pd.DataFrame:
@@ -34,12 +34,15 @@ def as_csv(predictions: pd.DataFrame) -> bytes:
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
-def stale_names(folder: Folder, sweep: Sweep, file: Path, redo: bool) -> list[str]:
+def stale_names(folder: Folder, sweep: Sweep, inputs: Sequence[Path], redo: bool) -> list[str]:
     """What the sweep must compute again. A folder that holds anything else of value is refused."""
     folder.check()
     present = [name for name in OUTPUTS if folder.exists(name)]
-    if folder.is_local and any(file.samefile(folder.path(name)) for name in present):
-        raise SweepError(f"{file} is one of the files that this run would write. Give --out another folder.")
+    for file in inputs if folder.is_local else ():
+        if any(file.samefile(folder.path(name)) for name in present):
+            raise SweepError(
+                f"{file} is one of the files that this run would write. Give --out another folder."
+            )
     if not folder.exists(MANIFEST):
         if present:
             raise SweepError(

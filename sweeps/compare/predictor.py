@@ -1,89 +1,221 @@
-"""The winner as data: a training table and the settings that were chosen. Predicting fits it again."""
+"""The model in use, and bounds that its held-out errors have calibrated.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+A model's own 90% bounds, or else a spread that grows with distance from the labelled rows, are stretched by the factor
+that would have held 90% of the held-out labels: normalised conformal prediction.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.base import clone
+from sklearn.dummy import DummyRegressor
 from sklearn.utils import gen_batches
 
-from ssrmodels.search.scaled import Scaled
-from sweeps.compare.features import Feature
-from sweeps.compare.intervals import cv_plus
-from sweeps.compare.novelty import Neighbourhood, other_reasons
-from sweeps.compare.preparation import Preparation
+from ssrmodels import GPAverage
+from sweeps.compare.domain import FAR, Domain, other_reasons
+from sweeps.compare.models import gaussian_processes
+from sweeps.compare.training import Fitted, Training
+from sweeps.readers.features import Feature, positions
 
-_CELLS_AT_ONCE = 2**22
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Unfitted estimators: `final` is for all the rows, and each of `folds` for those outside one outer fold.
-
-    `id`, `missing` and `width` describe the training file, so that later files are read alike.
-    """
-
-    target: str
-    final: Any
-    folds: Sequence[Any]
-    preparation: Preparation
-    id: str | None
-    missing: Sequence[str]
-    width: int | None
-    features: Sequence[Feature]
+LEVEL = 0.9
+LEAST_FOR_BOUNDS = 9  # The least n for which n / (n + 1) reaches LEVEL.
+CELLS_AT_ONCE = 2**22
+SPECTRUM = "the spectrum"
+# Each set of lacking columns costs a cross-validation, so rarer sets are filled in, and their bounds widened.
+_MOST_REFITS = 4
 
 
 @dataclass(frozen=True)
 class Predictor:
-    """The training rows: encoded features, target, group, outer fold and held-out prediction.
+    """`method` tunes the model that is `fitted`, and `rmse` is its held-out error.
 
-    A row's fold is the one that leaves it out of training, or -1. Unlabelled rows have NaN for the numbers.
+    `stretch` is the calibrated factor, or NaN if the labels are too few.
     """
 
-    settings: Settings
-    X: np.ndarray
-    y: np.ndarray
-    groups: np.ndarray
-    folds: np.ndarray
-    held_out: np.ndarray
+    features: Sequence[Feature]
+    training: Training
+    domain: Domain
+    method: Any
+    fitted: Fitted
+    stretch: float
+    rmse: float
+
+    @classmethod
+    def calibrated(
+        cls, features: Sequence[Feature], domain: Domain, method: Any, fitted: Fitted, held: np.ndarray
+    ) -> "Predictor":
+        """`held` (3, rows) has each training row's held-out prediction and, if the model gives them, bounds."""
+        training, rows = domain.training, np.flatnonzero(domain.training.folds >= 0)
+        y, errors = training.y[rows], (training.y - held[0])[rows]
+        rmse = float(np.sqrt(np.mean(errors[~domain.strays[rows]] ** 2)))
+        predictor = cls(features, training, domain, method, fitted, np.nan, rmse)
+        scores = predictor._interval(held[:, rows], domain.usual[:, rows]).needed(y)
+        stretch = float(conformal_quantile(scores, training.samples[rows]))
+        if (units := training.units(rows, errors).max() + 1) < len(np.unique(training.samples[rows])):
+            # Rows that err together say only as much of the errors' size as a few independent ones would.
+            tail = (1 + LEVEL) / 2
+            stretch *= stats.t.ppf(tail, units - 1) / stats.norm.ppf(tail) * np.sqrt(1 + 1 / units)
+        return replace(predictor, stretch=float(stretch))
 
     def predict(self, X: np.ndarray) -> pd.DataFrame:
-        """The prediction, interval and flag of each encoded row."""
-        labelled = np.isfinite(self.y)
-        fold_fits = [self.fit(model, self.folds != k) for k, model in enumerate(self.settings.folds)]
-        preparation, final = self.fit(self.settings.final, slice(None))
-        usual = Neighbourhood.of(preparation.transform(self.X[labelled]), self.groups[labelled])
+        """The prediction, bounds and flag of each encoded row."""
+        gaps = {name: self._lacks(name, X) for name in self.parts}
+        leans = {name: self.lean(name) for name, rows in gaps.items() if rows.any()}
+        needed = [name for name, lean in leans.items() if lean > 0.5]
+        lacking = np.array([gaps[name] for name in needed], dtype=bool).reshape(len(needed), len(X)).T
+        patterns, pattern = np.unique(lacking, axis=0, return_inverse=True)
+        common = [k for k, _ in Counter(pattern.tolist()).most_common() if patterns[k].any()][:_MOST_REFITS]
 
-        prediction, far = np.empty(len(X)), np.empty(len(X), dtype=bool)
-        by_fold = np.empty((len(fold_fits), len(X)))
-        for rows in gen_batches(len(X), max(1, _CELLS_AT_ONCE // X.shape[1])):
-            treated = preparation.treated(X[rows])
-            prepared = preparation.scaled(treated)
-            prediction[rows], far[rows] = final.predict(prepared), usual.excludes(prepared)
-            by_fold[:, rows] = [model.predict(own.scaled(treated)) for own, model in fold_fits]
-        residuals = (self.y - self.held_out)[labelled]
-        lower, upper = cv_plus(by_fold, self.folds[labelled], residuals, self.groups[labelled])
+        filled = np.sqrt(1 + sum((gaps[name] * lean**2 for name, lean in leans.items()), np.zeros(len(X))))
+        values, reasons = self._bounded(X, filled)
+        others = other_reasons(X, self.training.X[self.training.labelled], self.features)
+        reasons |= {"lacks a column that the model needs": lacking.any(axis=1)}
+        for k in common:
+            rows, names = (
+                pattern == k,
+                [name for name, lacks in zip(needed, patterns[k], strict=True) if lacks],
+            )
+            values[:, rows], _ = self.without(names)._bounded(
+                self._blanked(X[rows], names), np.ones(rows.sum())
+            )
+            reasons[f"predicted without {', '.join(names)}"] = rows
+        blank = others.pop("blank where no labelled row is") & ~lacking.any(axis=1)
+        return frame(*values, reasons | {"blank where no labelled row is": blank} | others)
 
-        reasons = {"far from every labelled row": far}
-        reasons |= other_reasons(X, self.X[labelled], self.settings.features)
-        why = np.full(len(X), "", dtype=object)
-        for reason, concerned in reasons.items():
-            why[concerned] = reason
-        return pd.DataFrame(
-            {
-                "prediction": prediction,
-                # The folds' models set the bounds, and can all differ from the final one.
-                "lower": np.minimum(lower, prediction),
-                "upper": np.maximum(upper, prediction),
-                "unlike_labelled": why != "",
-                "why": why,
-            }
-        )
+    def lean(self, name: str) -> float:
+        """How much the predictions change if a column is filled with its mean, in units of their error."""
+        X, before = self._probe
+        change = np.sqrt(np.mean((self.fitted.predict(self._blanked(X, [name])) - before) ** 2))
+        return float(change / max(self.rmse, 1e-6 * np.nanstd(self.training.y)))
 
-    def fit(self, model: Any, rows: np.ndarray | slice) -> tuple[Preparation, Scaled]:
-        """The preparation and the model, both fitted on these training rows."""
-        preparation = clone(self.settings.preparation)
-        prepared = preparation.fit_transform(self.X[rows])
-        return preparation, Scaled(model, "target").fit(prepared, self.y[rows], self.groups[rows])
+    def without(self, names: Sequence[str]) -> "Predictor":
+        """The same method with these columns left out, cross-validated on the same folds."""
+        training = replace(self.training, X=self._blanked(self.training.X, names))
+        preparation, final = clone(self.fitted.preparation), self.method
+        if SPECTRUM in names:
+            preparation.set_params(spectrum=(), steps=())
+        in_folds = final
+        if np.isnan(training.X).all():
+            in_folds = final = DummyRegressor()
+        elif isinstance(final, GPAverage):
+            in_folds, final = gaussian_processes(preparation, for_folds=True), gaussian_processes(preparation)
+        held = np.full((3, len(training.y)), np.nan)
+        for fold in range(len(training.trains)):
+            tested = training.folds == fold
+            held[:, tested] = Fitted.of(preparation, in_folds, *training.lesson(fold)).bounded(
+                training.X[tested]
+            )
+        fitted = Fitted.of(preparation, final, *training.lesson())
+        return Predictor.calibrated(self.features, Domain(training, preparation), final, fitted, held)
+
+    def _bounded(self, X: np.ndarray, widening: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """The predictions and bounds (3, rows), and the reasons for which some were widened."""
+        values, remoteness, beyond = np.empty((3, len(X))), np.empty(len(X)), self.domain.beyond(X)
+        for rows in gen_batches(len(X), max(1, CELLS_AT_ONCE // max(X.shape[1], 1000))):
+            distances = self.domain.distances(X[rows])
+            interval = self._interval(self.fitted.bounded(X[rows]), distances)
+            remoteness[rows] = self.domain.remoteness(distances)
+            factor = self.stretch * widening[rows] * np.maximum(remoteness[rows], 1)
+            if (out := beyond[rows].any(axis=1)).any():
+                # No label shows that the trend goes on, so all that it adds to the prediction is in doubt.
+                edge = np.where(beyond[rows], np.clip(X[rows], self.domain.low, self.domain.high), X[rows])
+                doubt = np.abs(self.fitted.predict(edge[out]) - interval.centre[out])
+                factor[out] += doubt / interval.above[out]
+            values[:, rows] = interval.centre, *interval.stretched(factor)
+        y = self.training.y[self.training.labelled]
+        if y.min() >= 0 and stats.skew(y) > 1:
+            values = np.maximum(values, 0)
+        reasons = {
+            f"outside the labelled range of {feature.name}": beyond[:, at.start]
+            for feature, at in positions(self.features).items()
+        }
+        return values, reasons | {FAR: remoteness > 1}
+
+    def _interval(self, values: np.ndarray, distances: np.ndarray) -> "_Interval":
+        centre, lower, upper = values
+        if not hasattr(self.fitted.model, "predict_bounds"):
+            spread = self.domain.spread(distances) * np.nanstd(self.training.y)
+            return _Interval(centre, spread, spread, np.zeros(len(centre), dtype=bool))
+        least = 0.1 * (upper - lower) + 1e-9 * np.nanstd(self.training.y)
+        below, above = np.maximum(centre - lower, least), np.maximum(upper - centre, least)
+        return _Interval(centre, below, above, (below < centre) & (np.nanmin(self.training.y) > 0))
+
+    @cached_property
+    def parts(self) -> dict[str, list[int]]:
+        """The places in X of what a row can lack: each column, and a spectrum as a whole."""
+        spectrum = self.fitted.preparation.spectrum
+        places = {f.name: list(range(at.start, at.stop)) for f, at in positions(self.features).items()}
+        parts = {name: at for name, at in places.items() if at[0] not in spectrum}
+        return parts | {SPECTRUM: list(spectrum)} if spectrum else parts
+
+    @cached_property
+    def _probe(self) -> tuple[np.ndarray, np.ndarray]:
+        X = self.training.X[self.training.labelled]
+        X = X[:: -(-len(X) // 200)]
+        return X, self.fitted.predict(X)
+
+    def _lacks(self, name: str, X: np.ndarray) -> np.ndarray:
+        """Flags on the rows where a column is blank, or has a category that no labelled row has."""
+        at = self.parts[name]
+        if at[0] not in self.fitted.preparation.indicators:
+            return np.isnan(X[:, at]).all(axis=1)
+        seen = (self.training.X[self.training.labelled][:, at] == 1).any(axis=0)
+        return ~(X[:, at][:, seen] == 1).any(axis=1)
+
+    def _blanked(self, X: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        X = X.copy()
+        X[:, [j for name in names for j in self.parts[name]]] = np.nan
+        return X
+
+
+@dataclass(frozen=True)
+class _Interval:
+    """The widths below and above each prediction. On `positive` rows the lower side stretches in logarithms."""
+
+    centre: np.ndarray
+    below: np.ndarray
+    above: np.ndarray
+    positive: np.ndarray
+
+    def needed(self, y: np.ndarray) -> np.ndarray:
+        """The stretch at which each row's bounds just hold its y."""
+        down, rows = (self.centre - y) / self.below, self.positive
+        down[rows] = np.log(y[rows] / self.centre[rows]) / np.log1p(-self.below[rows] / self.centre[rows])
+        return np.maximum(down, (y - self.centre) / self.above)
+
+    def stretched(self, factor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        lower, rows = self.centre - factor * self.below, self.positive
+        lower[rows] = self.centre[rows] * (1 - self.below[rows] / self.centre[rows]) ** factor[rows]
+        return lower, self.centre + factor * self.above
+
+
+def conformal_quantile(scores: np.ndarray, samples: np.ndarray) -> Any:
+    """The score, along the last axis, that a new sample's stays below with probability LEVEL.
+
+    Every sample weighs the same, however many rows it has: repeat scans are not fresh evidence. With too few
+    samples no finite score keeps the promise, and it is NaN.
+    """
+    _, member, sizes = np.unique(samples, return_inverse=True, return_counts=True)
+    if len(sizes) < LEAST_FOR_BOUNDS:
+        return np.full(scores.shape[:-1], np.nan)
+    # The new row counts as one more sample. The small step keeps rounding from adding a rank.
+    level = LEVEL * (len(sizes) + 1) / len(sizes) - 1e-9
+    weights = None if sizes.max() == 1 else 1 / sizes[member]
+    return np.quantile(scores, level, axis=-1, method="inverted_cdf", weights=weights)
+
+
+def frame(
+    prediction: np.ndarray, lower: np.ndarray, upper: np.ndarray, reasons: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
+    """Predictions as they are written. A row is given the last of the reasons that concern it."""
+    why = np.full(len(prediction), "", dtype=object)
+    for reason, concerned in reasons.items():
+        why[concerned] = reason
+    bounds = {"lower": np.minimum(lower, prediction), "upper": np.maximum(upper, prediction)}
+    return pd.DataFrame({"prediction": prediction, **bounds, "unlike_labelled": why != "", "why": why})

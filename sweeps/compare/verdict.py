@@ -1,4 +1,4 @@
-"""What the held-out errors allow us to say: the winner, its honest error, and where gains come from."""
+"""What the held-out errors allow us to say: the model to use, its honest error, and where gains come from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,28 +6,35 @@ from typing import Literal
 
 import numpy as np
 
-from sweeps.compare.models import BASELINE
-from sweeps.summary.statistics import ALPHA, TIE, Paired, paired
+from ssrmodels.core import selection
+from sweeps.compare.models import BASELINE, DEFAULT
+from sweeps.summary.statistics import ALPHA, Paired, paired
 
 Answer = Literal["yes", "no", "cannot tell"]
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The labelled rows: target, group, outer fold, and each model's prediction from the other folds."""
+    """The tested rows: target, outer fold, and each model's prediction from the rows that the fold learns from.
+
+    Rows of different `units` err independently. `median` and `nearest` are guesses that need no features: the median
+    of those rows' labels and, in a series, the label that is nearest in time.
+    """
 
     y: np.ndarray
-    groups: np.ndarray
+    units: np.ndarray
     folds: np.ndarray
     predictions: Mapping[str, np.ndarray]
+    median: np.ndarray
+    nearest: np.ndarray | None = None
 
     def rmse(self, prediction: np.ndarray) -> float:
         return float(np.sqrt(np.mean((self.y - prediction) ** 2)))
 
     def best(self, names: Sequence[str], rows: np.ndarray | slice = slice(None)) -> str:
-        """The model of least squared error on these rows; among ties, the first, which is the simplest."""
+        """The model of least squared error on these rows; among ties, the first."""
         errors = np.array([np.sum((self.y - self.predictions[name])[rows] ** 2) for name in names])
-        return names[int(np.argmax(errors <= errors.min() * (1 + TIE)))]
+        return names[selection.best(errors)]
 
     def picks(self, names: Sequence[str]) -> list[str]:
         """For each fold, the model that wins on the other folds."""
@@ -38,11 +45,11 @@ class HeldOut:
         return np.stack([self.predictions[name] for name in picks])[self.folds, np.arange(len(self.y))]
 
     def test(self, a: np.ndarray, b: np.ndarray, alpha: float) -> Paired:
-        """The corrected resampled t-test of two losses, with one pair for each group.
+        """The corrected resampled t-test of two losses, with one pair for each unit.
 
-        Over k folds the correction adds 1 / (k - 1) of a fold mean's variance, which is k / n of a group's.
+        Over k folds the correction adds 1 / (k - 1) of a fold mean's variance, which is k / n of a unit's.
         """
-        _, member, sizes = np.unique(self.groups, return_inverse=True, return_counts=True)
+        _, member, sizes = np.unique(self.units, return_inverse=True, return_counts=True)
         k = self.folds.max() + 1
         means = [np.bincount(member, loss) / sizes for loss in (a, b)]
         return paired(means[0], means[1], overlap=k / (k - 1) / len(sizes), alpha=alpha)
@@ -54,11 +61,6 @@ class HeldOut:
         """
         lower = self.test(np.abs(self.y - a), np.abs(self.y - b), 2 * alpha).upper < 0
         return bool(lower and self.rmse(a) < self.rmse(b))
-
-    def constant(self, statistic: Literal["mean", "median"]) -> np.ndarray:
-        """Each row's prediction by a statistic of the other folds' targets."""
-        values = [getattr(np, statistic)(self.y[self.folds != k]) for k in range(self.folds.max() + 1)]
-        return np.array(values)[self.folds]
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Gain:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`rmse` allows for the winner's having been picked. `rivals` are the models that it did not clearly beat.
+    """`winner` is the model in use, and `rmse` its error. `rivals` are the models that it did not clearly beat.
 
     A gain is None if the models compared cannot show it.
     """
@@ -86,45 +88,79 @@ class Verdict:
     averaging: Gain | None
 
 
-def judge(held: HeldOut, twins: Mapping[str, str], averages: Mapping[str, str]) -> Verdict:
-    """`twins` maps semi-supervised models to their supervised forms, and `averages` to their tuned forms.
+def judge(held: HeldOut, counterparts: Mapping[str, str], averages: Mapping[str, str]) -> Verdict:
+    """`counterparts` maps semi-supervised models to their supervised forms, and `averages` to their tuned forms.
 
     Each question is one test, of the models picked fold by fold, so trying many models earns no false claims.
     """
-    names = list(held.predictions)
-    winner, picked = held.best(names), held.of_picks(held.picks(names))
-    # On skewed noise the median has lower absolute errors than the mean, with no help from any feature.
-    over_mean = _gain(held, picked, held.constant("mean"), held.constant("median"))
+    names, winner = list(held.predictions), _winner(held)
+    own, mean = held.predictions[winner], held.predictions[BASELINE]
+    quoted = own if winner in (DEFAULT, BASELINE) else _allowing_for_the_pick(held, own)
+    answer: Answer = "no" if winner == BASELINE else "cannot tell"
+    # On skewed noise the median has lower absolute errors than the mean, with no help from any feature. In a series
+    # the mean goes stale, and a model can beat it by doing no more than remember the last labels.
+    to_undercut = [held.y.std(), *([] if held.nearest is None else [held.rmse(held.nearest)])]
+    if held.beats(quoted, mean) and held.beats(quoted, held.median) and held.rmse(quoted) < min(to_undercut):
+        answer = "yes"
 
     def is_beaten(name: str) -> bool:
         if name == BASELINE:
-            return over_mean.answer == "yes"
+            return answer == "yes"
         # Any of the models might have won, so they share the error rate.
-        return held.beats(held.predictions[winner], held.predictions[name], ALPHA / len(names))
+        return held.beats(own, held.predictions[name], ALPHA / len(names))
 
-    rivals = [name for name in names if name != winner and not is_beaten(name)]
+    def gain(ours: Sequence[str], plain: Mapping[str, str], *others: np.ndarray) -> Gain:
+        picks = held.picks(ours)
+        picked, rivals = held.of_picks(picks), [*others, held.of_picks([plain[pick] for pick in picks])]
+        said: Answer = "cannot tell"
+        # Nothing helped if nothing was learnt, and nothing that the model in use does is called harmful.
+        if answer == "yes" and all(held.beats(picked, rival) for rival in rivals):
+            said = "yes"
+        elif winner not in ours and held.beats(rivals[0], picked):
+            said = "no"
+        return Gain(said, held.rmse(picked), held.rmse(rivals[0]))
 
     unlabelled = averaging = None
-    if semi := [name for name in names if twins.get(name) in names]:
-        picks = held.picks(semi)
-        # The supervised side includes the averages and the twins, so what they gain is not credited here.
-        supervised = held.of_picks(held.picks([name for name in names if name not in twins]))
-        unlabelled = _gain(held, held.of_picks(picks), supervised, held.of_picks([twins[p] for p in picks]))
-    if averaged := [name for name in names if averages.get(name) in names and name not in twins]:
-        picks = held.picks(averaged)
-        averaging = _gain(held, held.of_picks(picks), held.of_picks([averages[p] for p in picks]))
-    # Picks that change from fold to fold can overshoot, so the interval reaches down to the winner's own.
-    interval = _rmse_interval(held, held.predictions[winner])[0], _rmse_interval(held, picked)[1]
-    return Verdict(winner, held.rmse(picked), interval, tuple(rivals), over_mean, unlabelled, averaging)
+    if semi := [name for name in names if counterparts.get(name) in names]:
+        # The supervised side includes the averages, so what they gain is not credited here.
+        supervised = [name for name in names if name not in counterparts and name != DEFAULT]
+        unlabelled = gain(semi, counterparts, held.of_picks(held.picks(supervised)))
+    if averaged := [name for name in names if averages.get(name) in names]:
+        averaging = gain(averaged, averages)
+    return Verdict(
+        winner,
+        held.rmse(quoted),
+        (_rmse_interval(held, own)[0], _rmse_interval(held, quoted)[1]),
+        tuple(name for name in names if name != winner and not is_beaten(name)),
+        Gain(answer, held.rmse(quoted), held.rmse(mean)),
+        unlabelled,
+        averaging,
+    )
 
 
-def _gain(held: HeldOut, ours: np.ndarray, without: np.ndarray, *others: np.ndarray) -> Gain:
-    answer: Answer = "cannot tell"
-    if all(held.beats(ours, rival) for rival in (without, *others)):
-        answer = "yes"
-    elif held.beats(without, ours):
-        answer = "no"
-    return Gain(answer, held.rmse(ours), held.rmse(without))
+def _winner(held: HeldOut) -> str:
+    """The default model, unless another beats it beyond chance. Without it, the one of least error."""
+    names = list(held.predictions)
+    if DEFAULT not in names:
+        return held.best(names)
+    better = [
+        name
+        for name, prediction in held.predictions.items()
+        if held.beats(
+            prediction, held.predictions[DEFAULT], ALPHA if name == BASELINE else ALPHA / len(names)
+        )
+    ]
+    return held.best([*better, BASELINE]) if better else DEFAULT
+
+
+def _allowing_for_the_pick(held: HeldOut, own: np.ndarray) -> np.ndarray:
+    """Each fold's predictions by the model that won on the others, since winning flatters a model's own.
+
+    No row counts for much more than the winner's worst: another model's wild fold says nothing about it.
+    """
+    worst = 1.5 * np.abs(own - held.y).max()
+    picked = np.clip(held.of_picks(held.picks(list(held.predictions))), held.y - worst, held.y + worst)
+    return max(own, picked, key=held.rmse)
 
 
 def _rmse_interval(held: HeldOut, prediction: np.ndarray) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""The commands compare and predict, as a chemist runs them."""
+"""The commands compare, predict and suggest, as a chemist runs them."""
 
 import io
 import subprocess
@@ -39,11 +39,11 @@ def test_it_says_what_it_read_and_what_it_found(compared):
         "protein: 30 rows labelled, 50 unlabelled",
         "50 number columns: 1100 ... 1198",
         "<b>moisture: filled on labelled rows, but mostly blank on the others",
-        "mean, PLS, KRR, SVR, SVR-average, nu-TWSVR, S3VR, LapRLS, LapSVR",
-        "allows for its having been picked",
+        "GP, mean, PLS, KRR, SVR, SVR-average, nu-TWSVR, S3VR, LapRLS, LapSVR",
+        "Expect an RMSE of about",
         "Better than guessing the mean? Yes",
         "Did the unlabelled rows help? Cannot tell",
-        "assumes that the labelled rows are a random sample",
+        "calibrated on the held-out labels",
     ):
         assert words in compared
 
@@ -64,6 +64,13 @@ def test_predict_prints_the_same_rows_and_overwrites_nothing(sweeps, compared):
     pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(ended.stdout)), first.iloc[:, :6])
     assert "90% conformal interval" in ended.stderr
     assert "nir.csv exists already" in sweeps("predict results/nir-protein nir.csv --out nir.csv").stderr
+
+
+def test_suggest_prints_the_ids_of_unlabelled_rows(sweeps):
+    rows = pd.read_csv(io.StringIO(sweeps("suggest nir.csv --target protein --count 5").stdout))
+    table = pd.read_csv(sweeps.folder / "nir.csv")
+    assert (rows.columns[0], len(rows)) == ("sample", 5)
+    assert table.protein[rows.line - 2].isna().all()
 
 
 def test_a_mistake_gets_one_line_and_no_folder(sweeps):

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sweeps.compare.columns import assign_roles
-from sweeps.compare.features import encode
-from sweeps.compare.request import Request
+from sweeps.compare.checks import wild_values
+from sweeps.compare.columns import Request, assign_roles
 from sweeps.errors import SweepError
 from sweeps.readers import open_table
+from sweeps.readers.features import encode
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -26,7 +26,7 @@ def table(tmp_path):
 
 
 def used(table, **options):
-    return [feature.name for feature in assign_roles(table, Request("FAT", **options)).features]
+    return [feature.name for feature in assign_roles(table, Request("FAT", **options), "FAT").features]
 
 
 @pytest.mark.parametrize(
@@ -37,11 +37,13 @@ def used(table, **options):
         ("SampleID", RNG.integers(1e5, 1e6, N)),
         ("sample_id", [*range(N - 1), "59b"]),
         ("code", RNG.permutation(10**4)[:N]),
+        ("Sample No.", np.arange(N) // 3 + np.arange(N) % 3 / 10 + 0.1),
+        ("ID_animal", A.round(2)),
         ("label", [f"S{i}" for i in range(N)]),
     ],
 )
 def test_an_id_is_found_and_is_no_feature(table, name, values):
-    roles = assign_roles(table(**{name: values}), Request("fat"))
+    roles = assign_roles(table(**{name: values}), Request("fat"), "fat")
     assert (roles.id, [feature.name for feature in roles.features]) == (name, ["a", "b"])
 
 
@@ -71,7 +73,7 @@ def test_columns_left_out_have_their_reasons(table):
     assay = [*(A[:24] ** 2), "<LOD", *[None] * (N - 25)]
     days = pd.date_range("2024-01-01", periods=6).repeat(10)
     roles = assign_roles(
-        table(protein=assay, day=days, lab="x", late=[*[None] * 50, *A[:10]]), Request("fat")
+        table(protein=assay, day=days, lab="x", late=[*[None] * 50, *A[:10]]), Request("fat"), "fat"
     )
     assert roles.left_out == {
         "protein": "filled on labelled rows, but mostly blank on the others",
@@ -101,16 +103,25 @@ def test_features_by_name_list_range_and_pattern(table):
 
 def test_categories_ignore_letter_case_and_gaps_stay_gaps(table):
     steel = table(alloy=["Steel", "steel ", "Brass", None] * 15)
-    X = encode(steel, assign_roles(steel, Request("fat")).features)
+    X = encode(steel, assign_roles(steel, Request("fat"), "fat").features)
     np.testing.assert_array_equal(X[:4, 2:], [[0, 1], [0, 1], [1, 0], [np.nan, np.nan]])
 
 
-@pytest.mark.parametrize(
-    ("fat", "message"), [(np.nan, "is empty"), (2.0, "is always 2"), ("high", "must hold numbers")]
-)
-def test_a_useless_target_is_refused(table, fat, message):
-    with pytest.raises(SweepError, match=message):
-        used(table(fat=fat))
+def test_a_target_of_words_is_refused(table):
+    with pytest.raises(SweepError, match="must hold numbers"):
+        used(table(fat="high"))
+
+
+def test_zeros_far_from_the_other_labels_are_refused_but_zeros_among_them_are_not(table):
+    with pytest.raises(SweepError, match=r"line 27, column 'fat': 0 looks like a mark.*fills 35 rows"):
+        used(table(fat=np.nan_to_num(Y)))
+    assert used(table(fat=np.nan_to_num(Y)), keep=["fat"]) == used(table(fat=(Y - 6).clip(0))) == ["a", "b"]
+
+
+def test_a_slipped_decimal_point_is_wild_but_a_long_tail_is_not():
+    X = np.column_stack([TRUTH, np.exp(2 * A), np.arange(N) == 3, B])
+    X[7, 0], X[9, 3] = 10 * X[7, 0], -40
+    assert wild_values(X) == {7: 0, 9: 3}
 
 
 @pytest.mark.parametrize("mark", [-200, -999.9, 9999, -3.4028235e38])

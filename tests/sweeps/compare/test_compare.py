@@ -7,9 +7,7 @@ from pandas.testing import assert_frame_equal
 
 from benchmarks.spectra import spectra
 from sweeps import SweepError
-from sweeps.compare import stored
-from sweeps.compare.models import catalogue
-from sweeps.store.folder import Folder
+from sweeps.compare import predict
 
 BOUNDED = ["prediction", "lower", "upper"]
 
@@ -25,16 +23,11 @@ def test_rows_keep_their_order_and_the_blanks_are_filled_well(compared, lab):
     assert np.sqrt(np.mean((rows.held_out - rows.measured) ** 2)) == pytest.approx(found.table.frame.rmse[0])
 
 
-@pytest.mark.parametrize("model", list(catalogue(1, 5))[1:])
-def test_the_stored_folds_are_the_fits_that_the_sweep_scored(compared, lab, model, monkeypatch):
-    monkeypatch.setattr("sweeps.compare.verdict.HeldOut.best", lambda self, names, rows=None: names[-1])
-    found = compared(lab[:24], models=model)
-    assert found.verdict.winner == model
-    predictor = stored.load(Folder(found.folder))
-    for k, estimator in enumerate(predictor.settings.folds):
-        preparation, fitted = predictor.fit(estimator, predictor.folds != k)
-        again = fitted.predict(preparation.transform(predictor.X[predictor.folds == k]))
-        np.testing.assert_allclose(again, predictor.held_out[predictor.folds == k], rtol=1e-4)
+@pytest.mark.parametrize("model", ["mean", "SVR", "SVR-average", "nu-TWSVR", "S3VR", "LapRLS", "LapSVR"])
+def test_any_model_in_use_is_stored_as_it_predicted(compared, lab, model, monkeypatch, tmp_path):
+    monkeypatch.setattr("sweeps.compare.verdict._winner", lambda held: model)
+    found = compared(lab[:20], models=model)
+    assert_frame_equal(predict(found.folder, tmp_path / "a.csv"), found.predictions.iloc[:, :6])
 
 
 @pytest.mark.parametrize(("factor", "offset"), [(1e-9, 0), (1e7, -3e9)])
@@ -63,21 +56,49 @@ def test_strange_rows_are_flagged_and_spoil_no_others(compared, lab):
     assert rows.why[[1, 3, 5, 7]].tolist() == [
         "far from every labelled row",
         "no labelled row has this site",
-        "blank where no labelled row is",
+        "predicted without shift",
         "most features are blank",
     ]
     assert rows.unlike_labelled[8:].sum() <= 1
     assert np.abs(rows.prediction - compared(lab, "b").predictions.prediction)[8:].max() < 0.2
 
 
-def test_repeat_scans_of_noise_do_not_test_each_other(compared):
-    rng = np.random.default_rng(0)
-    samples = pd.DataFrame(rng.normal(size=(15, 4)), columns=["a", "b", "c", "fat"])
-    scans = samples.loc[samples.index.repeat(4)].rename_axis("vial").reset_index()
-    scans[["a", "b", "c"]] += rng.normal(0, 0.01, (60, 3))
-    assert compared(scans, "fooled", drop="vial").verdict.over_mean.answer == "yes"
-    assert compared(scans, "told", group="vial").verdict.over_mean.answer != "yes"
-    assert compared(scans.rename(columns={"vial": "Sample ID"})).verdict.over_mean.answer != "yes"
+def test_a_file_sorted_by_its_target_gives_the_same_answer_as_a_shuffled_one(compared, lab):
+    shuffled, ordered = compared(lab, models="GP"), compared(lab.sort_values("fat"), "b", models="GP")
+    assert ordered.verdict == shuffled.verdict
+    assert_frame_equal(ordered.predictions.sort_values("sample", ignore_index=True), shuffled.predictions)
+
+
+@pytest.mark.parametrize("models", ["GP", "KRR"])
+def test_a_mistyped_label_and_a_wild_row_are_named_and_count_as_absent(compared, lab, models):
+    slipped = lab.copy()
+    slipped.loc[4, "fat"] *= 10
+    slipped.loc[8, "mass"] *= 10
+    found, clean = compared(slipped, models=models), compared(lab.drop([4, 8]), "b", models=models)
+    assert found.verdict == clean.verdict
+    np.testing.assert_allclose(found.predictions.prediction.drop([4, 8]), clean.predictions.prediction)
+    assert found.predictions.query("suspect != ''")["sample"].tolist() == ["004", "008"]
+    assert any("004 (" in finding and "008 (mass is" in finding for finding in found.findings)
+
+
+def test_several_targets_are_no_features_of_each_other(compared, lab):
+    lab["Fat %"] = (lab.mass / 100 + lab.fat.fillna(5)).round(2)
+    found, alone = compared(lab, target=["fat", "fat %"]), compared(lab.drop(columns="Fat %"), "b")
+    assert list(found) == ["fat", "Fat %"]
+    assert found["fat"].folder.casefold() != found["Fat %"].folder.casefold()
+    assert_frame_equal(found["fat"].predictions, alone.predictions)
+
+
+def test_lab_values_from_a_second_file_give_the_same_result(compared, lab, tmp_path):
+    lab[["sample", "fat"]].dropna()[::-1].to_csv(tmp_path / "lab.csv", index=False)
+    joined = compared(lab.drop(columns="fat"), labels=tmp_path / "lab.csv")
+    assert_frame_equal(joined.predictions, compared(lab, "b").predictions)
+
+
+@pytest.mark.parametrize(("fat", "message"), [(np.nan, "is empty"), (2.0, "is always 2")])
+def test_a_target_with_nothing_to_learn_is_refused(compared, lab, fat, message):
+    with pytest.raises(SweepError, match=message):
+        compared(lab.assign(fat=fat))
 
 
 def test_unlabelled_rows_that_trace_a_spiral_are_found_to_help(compared):

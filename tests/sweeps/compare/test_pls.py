@@ -18,3 +18,11 @@ def test_components_beyond_the_rank_change_nothing():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(15, 2)) @ rng.normal(size=(2, 30)), rng.normal(size=15)
     np.testing.assert_allclose(PLS(20).fit(X, y).predict(X), PLS(2).fit(X, y).predict(X), atol=1e-9)
+
+
+def test_a_treatment_is_the_same_as_treating_the_spectra_beforehand():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(5, 1, (20, 30)).cumsum(axis=1), rng.normal(size=20)
+    snv = (X - X.mean(axis=1, keepdims=True)) / X.std(axis=1, keepdims=True)
+    expected = PLSRegression(3, scale=False).fit(snv[:15], y[:15]).predict(snv)
+    np.testing.assert_allclose(PLS(3, "snv", range(30)).fit(X[:15], y[:15]).predict(X), expected, rtol=1e-7)

@@ -10,9 +10,9 @@ from pandas.testing import assert_frame_equal
 
 from benchmarks.spectra import spectra
 from sweeps import SweepError
-from sweeps.compare import predict, stored
-from sweeps.compare.features import encode
+from sweeps.compare import format1, predict, stored
 from sweeps.readers import ReadOptions, open_table
+from sweeps.readers.features import encode
 from sweeps.store.folder import Folder
 
 FORMAT_1 = Path(__file__).parent / "format-1"
@@ -27,8 +27,11 @@ def predicted(tmp_path):
     return predicted
 
 
-def test_columns_match_by_name_and_the_training_file_is_not_needed(compared, predicted, lab, tmp_path):
-    expected = compared(lab).predictions.iloc[:, :6]
+@pytest.mark.parametrize("models", ["GP", "KRR"])
+def test_columns_match_by_name_and_the_training_file_is_not_needed(
+    compared, predicted, lab, tmp_path, models
+):
+    expected = compared(lab, models=models).predictions.iloc[:, :6]
     (tmp_path / "a.csv").unlink()
     new = lab[["shift", "mass", "site", "sample"]].rename(columns={"mass": "MASS"}).assign(note="x")
     assert_frame_equal(predicted(new, sep=";", decimal=","), expected)
@@ -67,8 +70,8 @@ def test_an_absent_damaged_or_later_model_is_named(compared, predicted, lab, tmp
         predicted(lab)
     compared(lab, models="PLS")
     assert len(predicted(lab)) == 60
-    settings.write_text(json.dumps({"format_version": 2, "final": {"class": "Future"}}))
-    with pytest.raises(SweepError, match=r"has format 2\. Upgrade"):
+    settings.write_text(json.dumps({"format_version": 3, "final": {"class": "Future"}}))
+    with pytest.raises(SweepError, match=r"has format 3\. Upgrade"):
         predicted(lab)
 
 
@@ -77,8 +80,9 @@ def test_a_model_stored_in_format_1_still_predicts_the_same():
     expected = pd.read_csv(FORMAT_1 / "expected.csv", keep_default_na=False)
     found = predict(FORMAT_1, FORMAT_1 / "new.csv")
     assert_frame_equal(found, expected[found.columns], check_dtype=False, rtol=1e-5)
-    predictor = stored.load(Folder(FORMAT_1))
-    X = encode(open_table(FORMAT_1 / "new.csv", ReadOptions(missing="lost")), predictor.settings.features)
-    for k, model in enumerate(predictor.settings.folds):
-        preparation, fitted = predictor.fit(model, predictor.folds != k)
-        np.testing.assert_allclose(fitted.predict(preparation.transform(X)), expected[f"fold {k}"], rtol=1e-5)
+    settings, table = stored.read(Folder(FORMAT_1))[0], pd.read_parquet(FORMAT_1 / stored.TRAINING)
+    X = encode(open_table(FORMAT_1 / "new.csv", ReadOptions(missing="lost")), settings["features"])
+    for k in range(len(settings["folds"])):
+        np.testing.assert_allclose(
+            format1.fit(settings, table, k).predict(X), expected[f"fold {k}"], rtol=1e-5
+        )

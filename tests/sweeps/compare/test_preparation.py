@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from sweeps.compare.features import Feature
 from sweeps.compare.preparation import plan_preparation
 from sweeps.errors import SweepError
+from sweeps.readers.features import Feature
 
 CHANNELS = [Feature(str(nm)) for nm in range(1100, 1160, 2)]
 RNG = np.random.default_rng(0)
@@ -11,7 +11,7 @@ SPECTRA = RNG.normal(size=(20, 30)).cumsum(axis=1)
 
 
 def prepared(X, *steps, features=CHANNELS):
-    return plan_preparation(features, steps, 7).fit_transform(X)
+    return plan_preparation(X, features, steps, 7).fit(X).views(X)[0]
 
 
 def test_centring_keeps_the_channels_relative_sizes():
@@ -48,7 +48,19 @@ def test_a_gap_in_a_spectrum_is_filled_from_its_neighbours():
     np.testing.assert_allclose(prepared(gapped, "sg1"), prepared(whole, "sg1"), atol=1e-12)
 
 
-@pytest.mark.parametrize(("step", "window", "message"), [("msc", 7, "no step 'msc'"), ("sg1", 8, "odd")])
+@pytest.mark.parametrize(("step", "window", "message"), [("msc", 7, "'msc'"), ("sg1", 8, "odd")])
 def test_bad_options(step, window, message):
     with pytest.raises(SweepError, match=message):
-        plan_preparation(CHANNELS, [step], window)
+        plan_preparation(SPECTRA, CHANNELS, [step], window)
+
+
+def test_a_spectrum_is_found_from_its_values_in_the_order_of_its_numbers():
+    order = RNG.permutation(30)
+    found = plan_preparation(SPECTRA[:, order], [CHANNELS[j] for j in order], (), 7)
+    assert found.spectrum == tuple(np.argsort(order))
+    assert plan_preparation(RNG.normal(size=(20, 30)), CHANNELS, (), 7).spectrum == ()
+
+
+def test_models_get_a_spectrum_whose_zero_is_where_it_was():
+    ratios = plan_preparation(SPECTRA, CHANNELS, (), 7).fit_transform(SPECTRA) / SPECTRA
+    np.testing.assert_allclose(ratios, ratios[0, 0])
