@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import sha256
 from types import CodeType
+from typing import Any
 
 from sweeps.ownership import is_library_file
 from sweeps.plan.changes import Change
@@ -80,7 +81,7 @@ def _source(file: str) -> str:
 
 
 @lru_cache(maxsize=32)
-def _parsed(source: str) -> tuple[list[ast.AST], dict[str, list[ast.AST]]]:
+def _parsed(source: str) -> tuple[list[Any], dict[str, list[ast.AST]]]:
     """A file's functions, and by name the statements at its top level that make a constant or a function."""
     try:
         tree = ast.parse(source)
@@ -99,9 +100,9 @@ def _parsed(source: str) -> tuple[list[ast.AST], dict[str, list[ast.AST]]]:
 def _hashes(source: str, name: str, line: int) -> Iterator[str]:
     functions, made = _parsed(source)
     for node in functions:
-        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))  # type: ignore[attr-defined]
+        first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
         if (getattr(node, "name", "<lambda>"), first) == (name, line):
-            texts, waiting, seen = [], [node], set()
+            texts, waiting, seen = [], [node], set[str]()
             while waiting:
                 bare = _Bare().visit(copy.deepcopy(waiting.pop()))
                 texts.append(ast.unparse(bare))

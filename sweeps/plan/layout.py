@@ -75,7 +75,7 @@ class Layout:
         replication, points = table["replication"].to_numpy(), table["point"].to_numpy()
         cell, loss = np.full(len(table), -1), np.full(len(table), np.nan)
         columns = {name: floats(table, name) for name in set(self.losses)}
-        for number in np.flatnonzero(np.bincount(method + 1)[1:]):
+        for number in np.flatnonzero(np.bincount(method + 1)[1:]).tolist():
             rows = method == number
             cell[rows], loss[rows] = (
                 self.grids[number].cells(points[rows]),

@@ -85,7 +85,7 @@ def stored_cells(store: Store, entry: BatchEntry, layout: Layout, encoded: list[
         objects = any(plain(value) is not value for axis in grid.axes for value in axis.values)
         if objects and set(columns) <= set(cells.column_names):
             every, named = np.arange(grid.size), {}
-            for cell, point in zip(every, grid.points(every), strict=True):
+            for cell, point in enumerate(grid.points(every)):
                 texts = tuple(_text(plain(value)) for value in grid.values_at(cell).values())
                 named[texts] = None if texts in named else point
             rows = np.flatnonzero((method == number) & (grid.cells(points) < 0))

@@ -110,6 +110,7 @@ def _compared(
     yield "cv_mse", new["status"] != "ok"
     noise = new[NOISE]
     share = (4 * noise / np.sqrt(np.maximum(old["cv_mse"], new["cv_mse"]))).fillna(0)
+    late = [name for name, entry in metrics.items() if entry.get("added_later")]
     learned = [name for name in old if name.startswith("fit_") and name != "fit_seconds"]
     for column in (
         *(names[0] for names in LOSSES.values()),
@@ -129,7 +130,7 @@ def _compared(
             differs = (before - after).abs() > slack
             # Elsewhere a gap says nothing: only finalists have bounds, and a cell may be older than its column.
             if column in (*metrics, "mse", "mae"):
-                filled = before.isna() & after.notna() & (not metrics.get(column, {}).get("added_later"))
+                filled = before.isna() & after.notna() & (column not in late)
                 differs |= (filled | (before.notna() & after.isna())) & np.isfinite(slack)
             yield column, differs
 

@@ -61,7 +61,7 @@ def existing_store(folder: Folder) -> Store | None:
 
 def look(definition: Definition, store: Store | None, stale: Stale, retry_failed: bool) -> State:
     found = survey(store, definition, stale, retry_failed)
-    return State(store, stale, found, record(definition, store and store.manifest, stale, found))
+    return State(store, stale, found, record(definition, store.manifest if store else None, stale, found))
 
 
 def examine(

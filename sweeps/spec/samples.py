@@ -137,7 +137,7 @@ def _checked(sample: object) -> Arrays:
         raise SweepError(
             f"groups has the shape {groups.shape}, but needs one value for each of {len(y)} rows."
         )
-    if groups is not None and (pd.isna(groups) | np.ma.getmask(sample.groups)).any():
+    if groups is not None and (pd.isna(groups) | np.ma.getmaskarray(np.ma.asarray(sample.groups))).any():
         raise SweepError("groups has a gap. Give each row a group, even if it is one of its own.")
     weights = (
         None if sample.sample_weight is None else _targets("sample_weight", sample.sample_weight, len(y))
