@@ -109,9 +109,10 @@ def _opened(value: Any) -> tuple[str, dict[str, Any]]:
 
 
 def _function_parts(function: FunctionType) -> dict[str, Any]:
-    if _package(function) and "<" not in function.__qualname__:
-        return {}
     parts = dict(inspect.getclosurevars(function).nonlocals)
+    if _package(function) and "<" not in function.__qualname__:
+        # A library's decorator holds the function that it wraps.
+        return {name: part for name, part in parts.items() if callable(part)}
     parts |= {"defaults": (function.__defaults__, function.__kwdefaults__)}
     return parts | ({"code": function.__code__} if function.__name__ == "<lambda>" else {})
 

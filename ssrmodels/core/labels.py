@@ -10,7 +10,8 @@ import numpy as np
 from sklearn import config_context
 from sklearn.base import MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from ssrmodels.core.arrays import Floats
@@ -60,20 +61,25 @@ def fit_on(estimator: Any, X: Any, y: Any, groups: Any = None, sample_weight: An
 
     `groups` reach whatever cross-validates inside it. If they or the weights cannot, that is an error.
     """
-    y = targets(y)
-    known = ~np.isnan(y)
-    X, y, groups = visible(estimator, as_table(X), y, groups)
+    X, y = as_table(X), targets(y)
+    if is_ours(type(estimator)):
+        return estimator.fit(X, y, **fit_arguments(estimator, X, y, groups, sample_weight))
+    known, width = ~np.isnan(y), X.shape[1:]
+    X, y, groups = visible(estimator, X, y, groups)
     if sample_weight is not None and len(y) < len(known):
         sample_weight = np.asarray(sample_weight)[known]
     given = fit_arguments(estimator, X, y, groups, sample_weight)
-    if is_ours(type(estimator)):
-        return estimator.fit(X, y, **given)
     with config_context(enable_metadata_routing=False) if given else nullcontext():
         estimator.fit(own_copy(X), y.copy(), **given)
     for layer in layers(estimator):
         if _tunes(layer) and np.isnan(getattr(layer, "best_score_", 0.0)):
             raise ValueError(f"{type(layer).__name__} scored every candidate as NaN, and took the first.")
-    return estimator
+    if X.shape[1:] == width:
+        return estimator
+    # It knows only the labelled rows' columns of a kernel, and will be given them all.
+    return make_pipeline(
+        FunctionTransformer(take, kw_args={"rows": slice(None), "columns": known}), estimator
+    )
 
 
 def predict_with(estimator: Any, X: Any) -> Floats:

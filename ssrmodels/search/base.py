@@ -23,6 +23,7 @@ from ssrmodels.core.labels import (
     last_layer,
     parts,
     targets,
+    visible,
 )
 from ssrmodels.core.model import FitError, Model, Regressor, is_fast
 from ssrmodels.core.rows import Standardiser, as_table, check_columns, is_pairwise, take
@@ -129,7 +130,13 @@ class Search(Regressor):
             if isinstance(part, Model):
                 part.check_size(len(data.y) if part.semi_supervised else int(np.isfinite(data.y).sum()))
         if not any(hasattr(value, "fit") for axis in grid.axes for value in axis.values):
-            fit_arguments(self._unscaled_at({}), data.X, data.y, data.groups, data.weight)
+            model = self._unscaled_at({})
+            pilots = [
+                part.helper() for part in parts(model) if hasattr(part, "helper") and np.isnan(data.y).any()
+            ]
+            for each in (model, *pilots):
+                X, y, groups = visible(each, data.X, data.y, data.groups)
+                fit_arguments(each, X, y, groups, data.weight)
 
     def workload(
         self, n_labelled: int, n_unlabelled: int, n_features: int, n_cells: int | None = None

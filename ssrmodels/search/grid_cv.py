@@ -9,8 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.folds import as_seed
 from ssrmodels.core.grid import Grid
-from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with, targets
-from ssrmodels.core.rows import take
+from ssrmodels.core.labels import fit_on, predict_with
 from ssrmodels.search.base import Search
 from ssrmodels.search.candidates import drawn_from
 from ssrmodels.search.scaled import has_bounds
@@ -47,25 +46,18 @@ class GridCV(Search):
         grid, job = self.grid(), self._job(X, y, groups, sample_weight, final=False)
         scored = score(grid, np.arange(grid.size), job, False, self._cores())
         self._summarise(grid, scored, job)
-        model, y = self.model_at(self.best_params_), targets(y)
-        # A supervised fit knows only the labelled rows' columns of a kernel.
-        self._columns = ~np.isnan(y) if job.pairwise and not is_semi_supervised(model) else None
+        model = self.model_at(self.best_params_)
         self.best_estimator_ = fit_on(model, self._inputs(X, reset=False), y, groups, sample_weight)
         return self
 
     def predict(self, X: Any) -> Floats:
-        X = self._rows_to_predict(X)
-        return predict_with(self.best_estimator_, X)
+        check_is_fitted(self, "best_estimator_")
+        return predict_with(self.best_estimator_, self._inputs(X, reset=False))
 
     @available_if(has_bounds)
     def predict_bounds(self, X: Any) -> tuple[Floats, Floats]:
-        X = self._rows_to_predict(X)
-        return self.best_estimator_.predict_bounds(X)
-
-    def _rows_to_predict(self, X: Any) -> Any:
         check_is_fitted(self, "best_estimator_")
-        X = self._inputs(X, reset=False)
-        return X if self._columns is None else take(X, slice(None), self._columns)
+        return self.best_estimator_.predict_bounds(self._inputs(X, reset=False))
 
 
 class RandomCV(GridCV):
