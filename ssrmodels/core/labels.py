@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from ssrmodels.core.arrays import Floats
+from ssrmodels.core.arrays import Flags, Floats, weights
 from ssrmodels.core.folds import divide, group_codes
 from ssrmodels.core.rows import as_table, is_pairwise, own_copy, take
 
@@ -27,15 +27,10 @@ def is_semi_supervised(estimator: Any) -> bool:
     return any(getattr(layer, "semi_supervised", False) for layer in layers(estimator))
 
 
-def visible(estimator: Any, X: Any, y: Floats, groups: Any = None) -> tuple[Any, Floats, Any]:
-    """The rows that this estimator may see. Of a kernel's matrix, it sees only their columns."""
-    if groups is not None or not isinstance(X, np.ndarray) or len(X) != len(y):
-        check_consistent_length(X, y, groups)
-    known = ~np.isnan(y)
-    if known.all() or is_semi_supervised(estimator):
-        return X, y, groups
-    columns = known if X.shape[1:] == y.shape and is_pairwise(estimator) else None
-    return take(X, known, columns), y[known], None if groups is None else np.asarray(groups)[known]
+def visible(estimator: Any, y: Floats, weight: Floats) -> Flags:
+    """The rows that an estimator may see. A label of no weight is as good as a row that was never given."""
+    unlabelled = np.isnan(y)
+    return (weight > 0) | unlabelled if unlabelled.any() and is_semi_supervised(estimator) else weight > 0
 
 
 def targets(y: Any) -> Floats:
@@ -43,7 +38,7 @@ def targets(y: Any) -> Floats:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype == np.float64):
-        y = y.astype(float).filled(np.nan) if isinstance(y, np.ma.MaskedArray) else y
+        y = as_table(y) if np.ma.isMaskedArray(y) else y
         y = y.to_numpy(na_value=np.nan) if hasattr(y, "isna") and y.isna().any(axis=None) else y
         y = column_or_1d(y, warn=True).astype(np.float64)
     if not np.isfinite(y).all():
@@ -64,22 +59,22 @@ def fit_on(estimator: Any, X: Any, y: Any, groups: Any = None, sample_weight: An
     X, y = as_table(X), targets(y)
     if is_ours(type(estimator)):
         return estimator.fit(X, y, **fit_arguments(estimator, X, y, groups, sample_weight))
-    known, width = ~np.isnan(y), X.shape[1:]
-    X, y, groups = visible(estimator, X, y, groups)
-    if sample_weight is not None and len(y) < len(known):
-        sample_weight = np.asarray(sample_weight)[known]
+    check_consistent_length(X, y, groups)
+    weight, width = weights(sample_weight, y), X.shape[1:]
+    seen = visible(estimator, y, weight)
+    X, y = take(X, seen, seen if width == y.shape and is_pairwise(estimator) else None), y[seen]
+    groups = None if groups is None else np.asarray(groups)[seen]
+    sample_weight = None if sample_weight is None else np.where(np.isnan(y), 1.0, weight[seen])
     given = fit_arguments(estimator, X, y, groups, sample_weight)
     with config_context(enable_metadata_routing=False) if given else nullcontext():
-        estimator.fit(own_copy(X), y.copy(), **given)
+        estimator.fit(X, y, **given)
     for layer in layers(estimator):
         if _tunes(layer) and np.isnan(getattr(layer, "best_score_", 0.0)):
             raise ValueError(f"{type(layer).__name__} scored every candidate as NaN, and took the first.")
     if X.shape[1:] == width:
         return estimator
     # It knows only the labelled rows' columns of a kernel, and will be given them all.
-    return make_pipeline(
-        FunctionTransformer(take, kw_args={"rows": slice(None), "columns": known}), estimator
-    )
+    return make_pipeline(FunctionTransformer(take, kw_args={"rows": slice(None), "columns": seen}), estimator)
 
 
 def predict_with(estimator: Any, X: Any) -> Floats:
@@ -127,10 +122,13 @@ def layers(estimator: Any) -> Iterator[Any]:
         yield estimator
         if isinstance(estimator, Pipeline):
             estimator = estimator.steps[-1][1]
+        elif isinstance(estimator, FrozenEstimator):
+            return
         else:
-            own = getattr(estimator, "__dict__", {}) if not isinstance(estimator, FrozenEstimator) else {}
-            names = ("best_estimator_", "regressor_", "estimator_", "estimator", "regressor")
-            estimator = next((own[name] for name in names if own.get(name) is not None), None)
+            fitted = getattr(estimator, "__dict__", {})
+            inner = [fitted.get(name) for name in ("best_estimator_", "regressor_", "estimator_")]
+            inner += [getattr(estimator, name, None) for name in ("estimator", "regressor")]
+            estimator = next((each for each in inner if hasattr(each, "fit")), None)
 
 
 def last_layer(estimator: Any) -> Any:

@@ -17,7 +17,8 @@ def take(X: Any, rows: Any, columns: Any = None) -> Any:
     """A copy of some rows, and of a kernel's matrix perhaps only some columns."""
     if type(X) is np.ndarray:
         return X[rows] if columns is None else X[rows][:, columns]
-    X = _safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows)
+    # A slice, or a mask that is true throughout, may give a view.
+    X = own_copy(_safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows))
     return X if columns is None else _safe_indexing(X, columns, axis=1)
 
 
@@ -29,7 +30,7 @@ def own_copy(X: Any) -> Any:
 def as_table(X: Any) -> Any:
     """X with a `shape`, and with NaN for whatever a mask hides."""
     if isinstance(X, np.ma.MaskedArray):
-        return X.astype(float).filled(np.nan)
+        return np.ma.filled(X.astype(float), np.nan)
     if hasattr(X, "shape"):
         return X
     table = np.asarray(X)

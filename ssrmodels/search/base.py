@@ -135,8 +135,9 @@ class Search(Regressor):
                 part.helper() for part in parts(model) if hasattr(part, "helper") and np.isnan(data.y).any()
             ]
             for each in (model, *pilots):
-                X, y, groups = visible(each, data.X, data.y, data.groups)
-                fit_arguments(each, X, y, groups, data.weight)
+                rows = np.flatnonzero(visible(each, data.y, weights(None, data.y)))
+                own = data.of_rows(take(data.X, rows), rows)
+                fit_arguments(each, own.X, own.y, own.groups, own.weight)
 
     def workload(
         self, n_labelled: int, n_unlabelled: int, n_features: int, n_cells: int | None = None
@@ -217,8 +218,7 @@ class Search(Regressor):
         if (pairwise := is_pairwise(self.estimator)) and X.shape != (len(y), len(y)):
             raise ValueError(f"A precomputed kernel must be square, with a row for each of y, not {X.shape}.")
         weight = weights(sample_weight, y)
-        # A label of no weight is as good as a row that was never given.
-        seen = (weight > 0) | np.isnan(y) if np.isnan(y).any() and self.semi_supervised else weight > 0
+        seen = visible(self, y, weight)
         folds = divide(X, np.where(weight > 0, y, np.nan), groups, self.cv, self.random_state, seen)
         if is_fast(self.estimator):
             self.estimator.check_size(int(seen.sum()))
@@ -250,8 +250,8 @@ class Search(Regressor):
         params: list[dict[str, Any]] = [{} for _ in range(grid.size)]
         for axis, index in zip(grid.axes, grid.positions(np.arange(grid.size)), strict=True):
             numeric = set(map(type, axis.values)) in ({int}, {float})
-            values = np.array(axis.values) if numeric else np.fromiter(axis.values, dtype=object)
-            column = values[index] if index.min() >= 0 else np.ma.array(values[index], mask=index < 0)
+            values: Any = np.array(axis.values) if numeric else np.fromiter(axis.values, dtype=object)
+            column: Any = values[index] if index.min() >= 0 else np.ma.array(values[index], mask=index < 0)
             results[axis.name] = results[f"param_{axis.name}"] = column
             for cell, position in zip(params, index.tolist(), strict=True):
                 if position >= 0:

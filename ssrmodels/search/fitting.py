@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import takewhile
 from numbers import Real
 from typing import Any
 
@@ -185,7 +186,9 @@ def _columns(models: list[Any]) -> dict[str, Floats]:
     """What each fitted model's `fit_columns` gives, wherever in a wrapper it is."""
     columns: dict[str, Floats] = {}
     for k, model in enumerate(models):
-        for layer in filter(lambda layer: hasattr(layer, "fit_columns"), layers(model)):
+        # An ensemble keeps only an unfitted pattern of its members.
+        fitted = takewhile(lambda layer: not hasattr(layer, "estimators_"), layers(model))
+        for layer in (layer for layer in fitted if hasattr(layer, "fit_columns")):
             for name, value in layer.fit_columns().items():
                 if not (isinstance(name, str) and name.isidentifier() and isinstance(value, Real | np.bool_)):
                     raise ValueError(

@@ -86,9 +86,7 @@ class Job:
     def truth(self) -> Truth:
         rows, data = self.held[0], self.data
         draw = (
-            np.cumsum(np.diff(rows, prepend=rows[:1]) > 0)
-            if data.groups is None
-            else group_codes(data.groups[rows])
+            np.unique(rows, return_inverse=True)[1] if data.groups is None else group_codes(data.groups[rows])
         )
         weight = None if data.weight is None else data.weight[rows]
         return Truth(data.y[rows], weight, draw if draw.max(initial=0) + 1 < len(rows) else None)

@@ -61,7 +61,7 @@ def as_search(method: Any, folds: Any, seed: int, solver: str | None = None, sco
     for part in parts(search, grids=True) if solver else ():
         if isinstance(part, Model) and "solver" in part.parameters:
             part.parameters["solver"].check("solver", solver)
-            part.solver = solver  # type: ignore[attr-defined]
+            part.solver = solver
     # Every replication has the same cells, so random ones are drawn before the seed is replaced.
     search.random_state = 0 if search.random_state is None else search.random_state
     vars(search)["_fixed_grid"] = search.grid()
@@ -96,7 +96,7 @@ def settings(search: Search) -> dict[str, Any]:
     if criterion.key == "loss" or (criterion.key != "mse" and tunes):
         found["scoring"] = criterion.name
     # A parameter that only some cells set keeps its value in the others.
-    everywhere = [True] * len(stored.axes) if stored.listed is None else (stored.listed >= 0).all(axis=1)
+    everywhere = [stored.listed is None or stored.listed[k].min() >= 0 for k in range(len(stored.axes))]
     swept = tuple(f"{axis.name}__" for axis, whole in zip(stored.axes, everywhere, strict=True) if whole)
     for name, value in _declared(search.estimator, ""):
         if not f"{name}__".startswith(swept) and not (

@@ -2,13 +2,12 @@
 
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ssrmodels.core.arrays import Floats, weights
-from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with, targets
+from ssrmodels.core.labels import fit_on, predict_with, targets, visible
 from ssrmodels.core.model import Regressor
 from ssrmodels.core.rows import Standardiser, as_table, check_columns, is_pairwise, take
 from ssrmodels.core.scaling import Scaling
@@ -39,7 +38,7 @@ class Scaled(Regressor):
         trained, weighted = weight > 0, sample_weight is not None
         self._x = Standardiser()
         if self.scale is True:
-            seen = trained | np.isnan(y) if is_semi_supervised(self.estimator) else trained
+            seen = visible(self.estimator, y, weight)
             self._x = Standardiser.of(take(X, seen), weight[seen] if weighted else None)
         self._y = Scaling.of(y[trained, None], weight=weight[trained, None] if weighted else None)
         X = self._inputs(X, reset=True)

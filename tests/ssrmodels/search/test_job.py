@@ -134,10 +134,11 @@ def test_own_folds_may_number_all_the_rows_or_the_labelled_ones(model):
 
 
 @pytest.mark.parametrize("kind", [GridCV, GridAverageCV])
-def test_a_row_of_no_weight_is_not_there(kind):
+@pytest.mark.parametrize("model", [SVR(), make_pipeline(PCA(2), SVR())])
+def test_a_row_of_no_weight_is_not_there(kind, model):
     weight = np.arange(30) % 4 > 0
-    weighted = kind(SVR(), cv=3).fit(X, np.where(weight, y, 1e9), sample_weight=weight)
-    assert_allclose(weighted.predict(X), kind(SVR(), cv=3).fit(X[weight], y[weight]).predict(X), atol=1e-6)
+    weighted = kind(model, cv=3).fit(X, np.where(weight, y, 1e9), sample_weight=weight)
+    assert_allclose(weighted.predict(X), kind(model, cv=3).fit(X[weight], y[weight]).predict(X), atol=1e-6)
 
 
 def test_a_masked_label_is_none():
