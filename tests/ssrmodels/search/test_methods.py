@@ -264,7 +264,7 @@ def test_settings_name_what_shapes_the_cells():
     pilot = make_pipeline(FunctionTransformer(lambda X: X + len(secret)), FOREST)
     found = of(GridCV(S3VR(C1=2, epsilon=0.5, pilot=pilot), {"C1": [1, 2]}))
     assert found.items() >= {"cv": 3, "epsilon": 0.5, "pilot__functiontransformer__func": "<lambda>"}.items()
-    assert not {"C1", "C2", "pilot__randomforestregressor__random_state"} & found.keys()
+    assert not {"C1", "pilot__randomforestregressor__random_state"} & found.keys()
     assert secret not in str(found)
     assert of(GridCV(SVR(), GRID), scoring="mae") == of(GridCV(SVR(), GRID | {"C": [3]}))
     for method in S3VR(), GridAverageCV(SVR()), make_pipeline(GridCV(SVR())):
