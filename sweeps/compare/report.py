@@ -99,7 +99,13 @@ def agreement(report: Report) -> Plot:
     ends = [*left.get_xlim(), *left.get_ylim()]
     left.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
     for axes, x, y in panels:
-        for row in suspect.residual.abs().nlargest(8).index:
+        named, spans = [], np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
+        for row in suspect.residual.abs().nlargest(12).index:
+            # Ids that would print over each other are left to the table.
+            spot = np.array([drawn[x][row], drawn[y][row]]) / spans
+            if any((abs(spot - other) < [0.25, 0.04]).all() for other in named):
+                continue
+            named.append(spot)
             is_off = drawn[x][row] != suspect[x][row] or drawn[y][row] != suspect[y][row]
             text = _short(suspect.id[row]) + " (off the scale)" * bool(is_off)
             shift, side = (5, "left") if drawn[x][row] < np.mean(axes.get_xlim()) else (-5, "right")
@@ -139,19 +145,26 @@ def predictions(report: Report) -> Plot:
         shown, known = _thinned(shown), _thinned(known)
         axes.plot(known.time, known.measured, label="measured", zorder=3, **_dots(len(known) * 3, INK))
         _time_axis(axes, report)
+    # A broken row's prediction must not squash the others either.
+    alike = shown[~shown.unlike_labelled] if not shown.unlike_labelled.all() else shown
+    usual = pd.concat([known.measured, alike.prediction, alike.lower, alike.upper])
+    drawn = shown.assign(**{n: _within(shown[n], usual, 0.3) for n in ("prediction", "lower", "upper")})
+    is_off = drawn.prediction != shown.prediction
+    look: dict = {"facecolors": "none", "edgecolors": ORANGE, "marker": "D", "clip_on": False}
+    axes.scatter(drawn.time[is_off], drawn.prediction[is_off], 40, **look)
     width = np.clip(250 / len(shown), 0.3, 2.5)
     for unlike, colour, label in (False, BLUE, "predicted"), (True, ORANGE, "unlike any measured sample"):
-        if len(part := shown[shown.unlike_labelled == unlike]):
+        if len(part := drawn[drawn.unlike_labelled == unlike]):
             axes.vlines(part.time, part.lower, part.upper, color=colour, alpha=0.3, linewidth=width)
             axes.plot(part.time, part.prediction, label=label, **_dots(len(shown) * 3, colour))
-    # A broken row's prediction must not squash the others either.
-    usual = pd.concat([known.measured, shown.prediction[~shown.unlike_labelled]])
-    axes.set_ylim(*_within(axes.get_ylim(), usual, 2))
+    if not drawn.equals(shown):  # Bounds that were cut run to the edge.
+        axes.margins(y=0.01)
     axes.set_ylabel(plain(report.target, 44))
     for handle in figure.legend(loc="outside upper left", ncols=4).get_lines():
         handle.set(markersize=4, alpha=1)
     has_bounds = shown.lower.notna().any()
     figure.caption = "Each dot is a prediction" + (", and each bar its bounds." if has_bounds else ".")
+    figure.caption += " A diamond marks one that lies off the scale." * bool(is_off.any())
     return figure
 
 
@@ -213,7 +226,12 @@ def _rows(report: Report) -> pd.DataFrame:
     # A row that was set aside is in no model, so its ordinary prediction is a held-out one.
     unseen = rows.held_out.fillna(rows.prediction.where(rows.suspect != ""))
     times = np.arange(len(rows)) if report.times is None else np.asarray(report.times)
-    return rows.assign(unseen=unseen, time=dates.date2num(times) if times.dtype.kind == "M" else times)
+    moments = pd.Series(dates.date2num(times) if times.dtype.kind == "M" else times)
+    # Rows that share a date are spread over it, or their bounds would hide each other.
+    same, step = moments.groupby(moments), moments.drop_duplicates().sort_values().diff().min()
+    return rows.assign(
+        unseen=unseen, time=moments + np.nan_to_num(step) * same.cumcount() / same.transform("size")
+    )
 
 
 def _time_axis(axes: Axes, report: Report) -> None:

@@ -1,7 +1,7 @@
 """Repeated random splits and outer folds of one table of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -205,8 +205,7 @@ class Resampling:
             None if each is None else each[split.train] for each in (rows.groups, rows.sample_weight)
         )
         hidden = int(np.isfinite(rows.y).sum()) - len(split.labelled) - len(split.test)
-        sample = Sample(X, y, X_test, rows.y[split.test], groups, n_hidden=hidden)
-        return sample if weights is None else replace(sample, sample_weight=weights)
+        return Sample(X, y, X_test, rows.y[split.test], groups, n_hidden=hidden, sample_weight=weights)
 
 
 def _scaled(scale: Any, X: Any, X_test: Any) -> tuple[Any, Any]:

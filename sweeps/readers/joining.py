@@ -14,8 +14,6 @@ from sweeps.errors import SweepError
 from sweeps.readers.formats import open_table
 from sweeps.readers.table import ReadOptions, Table, fold, name_key, some
 
-_NAMED = 40  # The most unmatched ids in a note.
-
 
 def open_samples(
     path: str | PathLike[str],
@@ -159,11 +157,12 @@ def _join(table: Table, lab: Table, targets: list[str], id: str | None, also: Se
     on = match.column if match.column == match.lab_column else f"{match.column} = {match.lab_column}"
     notes = [f"{some(targets)} from {lab.source}, joined on {on}: {match.count:,} ids match"]
     notes += [f"{lab.source}: {note}" for note in lab.notes]
-    for where, ids in ((lab.source, lost), (table.source, unmeasured)):
-        if len(ids):
-            fate = "left out" if ids is lost else "unlabelled"
+    # A lab value that is lost costs more than a sample without one, which the predictions list anyway.
+    unmatched = (lab.source, "left out", lost, 1000), (table.source, "unlabelled", [*unmeasured], 30)
+    for where, fate, ids, most in unmatched:
+        if ids:
             notes.append(
-                f"unmatched ids, only in {where}, and so {fate}: {some([*dict.fromkeys(ids)], _NAMED)}"
+                f"unmatched ids, only in {where}, and so {fate}: {some([*dict.fromkeys(ids)], most)}"
             )
     notes = [*table.notes, *notes]
     return replace(table, columns=columns, declared=frozenset(declared), notes=tuple(notes), id=match.column)
