@@ -1,12 +1,12 @@
 """Tables and reports
 
-Each time is a whole command in a new process, imports included, and the least of three runs. Memory is that
+Each time is a whole command in a new process, imports included, and the lesser of two runs. Memory is that
 process's peak resident size.
 
-The large folder holds 10 million made-up cells in the stored format: 10 data sets, 5 methods, 100 replications
-and 2,000 grid points. Its yardstick is a script in which DuckDB scans the cells once, selects each replication's
-least `cv_mse`, and returns the means as a DataFrame. For the report, the yardstick adds the drawing: importing
-Matplotlib and saving the report's own figures, already built. The ratios are our time over the yardstick's.
+The large folder is the one that the store's benchmark makes, and its figures stand there. Its yardstick is a
+script in which DuckDB scans the cells once, selects each replication's least `cv_mse`, and returns the means as a
+DataFrame. For the report, the yardstick adds the drawing: importing Matplotlib and saving the report's own
+figures, already built. The ratios are our time over the yardstick's.
 """
 
 import subprocess
@@ -16,7 +16,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.figure import Figure
-from benchmarks.store import SCRIPT
+from sweeps import load
 
 SCAN = """
 import sys, duckdb
@@ -29,14 +29,14 @@ duckdb.execute(
 
 DRAW = """
 import io, sys, time
-from sweeps.summary.source import Source
+from sweeps.summary.folders import open_view
 from sweeps.summary.tables.analysis import analyse
 start = time.perf_counter()
 import matplotlib.figure
 importing = time.perf_counter() - start
 from sweeps.summary.plots.gallery import gallery
-source = Source.open(sys.argv[1])
-figures = list(gallery(source, analyse(source, [])))
+view = open_view(sys.argv[1:])
+figures = list(gallery(view, analyse(view, [])))
 start = time.perf_counter()
 for figure in figures:
     figure.savefig(io.BytesIO(), format="svg")
@@ -60,7 +60,7 @@ def _python(*arguments: str | Path) -> list[float]:
 
 def _measure(*arguments: str | Path) -> tuple[float, float]:
     """Seconds and megabytes."""
-    times, peaks = zip(*(_python(MEASURE, *arguments) for _ in range(3)), strict=True)
+    times, peaks = zip(*(_python(MEASURE, *arguments) for _ in range(2)), strict=True)
     return min(times), max(peaks)
 
 
@@ -68,13 +68,12 @@ def _sweeps(*arguments: str | Path) -> tuple[float, float]:
     return _measure("-m", "sweeps.cli", *arguments)
 
 
-def large(folder: Path, replications: int = 100) -> Iterator[Figure]:
-    script = folder.with_suffix(".py")
-    script.write_text(SCRIPT.format(more=[], replications=10 * replications))
-    subprocess.run([sys.executable, "-m", "sweeps.cli", "run", script, "--out", folder], check=True)
-    cells = f"{replications / 10:g} million cells"
+def large(folder: Path) -> Iterator[Figure]:
+    """Figures on a finished folder."""
+    count = load(folder).query("SELECT count(*) FROM cells").iloc[0, 0]
+    cells = f"{count / 1e6:.3g} million cells"
     scan, _ = _measure("-c", SCAN, folder)
-    drawing = min(_python(DRAW, folder)[0] for _ in range(2))
+    drawing = _python(DRAW, folder)[0]
     for command, drawn in (("table", 0.0), ("report", drawing)):
         ours, peak = _sweeps(command, folder)
         detail = f"{ours:.2f} s; DuckDB's scan {scan:.2f} s" + (f", drawing {drawn:.2f} s" if drawn else "")
@@ -90,4 +89,3 @@ def run() -> Iterator[Figure]:
         subprocess.run(command, check=True, capture_output=True)
         yield Figure("`sweeps table` on `seok2014`", _sweeps("table", study)[0], "s", at_most=1.5)
         yield Figure("`sweeps report` on `seok2014`", _sweeps("report", study)[0], "s")
-        yield from large(Path(scratch, "large"))

@@ -29,7 +29,6 @@ from sweeps.store.claim import claim
 from sweeps.store.folder import Folder, Location
 from sweeps.summary import Results
 from sweeps.summary.printing.table import Table
-from sweeps.summary.report import keep_findings
 
 File = str | PathLike[str]
 Say = Callable[[str], object] | None
@@ -138,7 +137,7 @@ def _compare(
         _tell(say, output.write(folder, written))
         if report:
             # `sweeps report` shows these findings too.
-            keep_findings(results._source, [*findings, table.to_text(), "\n".join(read)])
+            results.keep_findings([*findings, table.to_text(), "\n".join(read)])
             folder.write(output.REPORT, _page(screened, request, found, read).encode())
     return found
 

@@ -1,37 +1,37 @@
 """`Results`: everything that can be said of a results folder."""
 
+import os
+import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from sweeps.spec.metrics import Metric
+from sweeps.errors import SweepError
 from sweeps.store import Manifest, Store
 from sweeps.store.folder import Location
-from sweeps.summary import afterwards, answers, findings
+from sweeps.summary import findings, grid, scores, sql
+from sweeps.summary.folders import open_view
 from sweeps.summary.printing.layout import one_line
-from sweeps.summary.printing.table import Table
-from sweeps.summary.scores import scores
-from sweeps.summary.source import Baseline, Source, in_order
-from sweeps.summary.sql import stored_cells
-from sweeps.summary.status import status
-from sweeps.summary.tables import ranking, tuning
-from sweeps.summary.tables.analysis import Analysis, analyse, comparison_table, full_table, mean_table
-from sweeps.summary.tables.failures import failure_table
+from sweeps.summary.printing.table import Table, refuse_to_replace
+from sweeps.summary.tables import ranking, status, tuning
+from sweeps.summary.tables.analysis import analyse, comparison_table, full_table, mean_table
 from sweeps.summary.tables.gap import gap_table
+from sweeps.summary.view import Baseline, View, in_order
 
 if TYPE_CHECKING:
     from sweeps.summary.plots import Plots
 
 Metrics = str | Sequence[str] | None
+_REPORT = "report.html"
 
 
-def load(location: Location) -> "Results":
-    """Open a results folder, local or at s3://, finished or not."""
-    return Results(Source.open(location))
+def load(location: Location | Iterable[Location]) -> "Results":
+    """Open a results folder, local or at s3://, finished or not. A list of folders opens as one."""
+    return Results(open_view([location] if isinstance(location, str | os.PathLike) else list(location)))
 
 
 def _listed(texts: str | Sequence[str] | None) -> list[str]:
@@ -39,52 +39,64 @@ def _listed(texts: str | Sequence[str] | None) -> list[str]:
 
 
 class Results:
-    """A results folder's selections as they stood when it was opened. Only `report` writes to the folder.
+    """A results folder's selections as they stood when it was opened. Nothing here changes them.
 
-    Wherever a metric is asked for, a `fit_` column, a parameter, `cv_mse`, `n_support`, `seconds` or
-    `cpu_seconds` will do too. The default is what the sweep's `show` names.
+    Wherever a metric is asked for, `rmse`, `r2`, a `fit_` or `cv_` column, a parameter, `n_support`, `seconds`
+    or `cpu_seconds` will do too. The default is what the sweep's `show` names.
     """
 
-    def __init__(self, source: Source) -> None:
-        self._source = source
+    def __init__(self, view: View) -> None:
+        self._view = view
 
     @property
     def store(self) -> Store:
-        return self._source.store
+        if len(self._view.parts) > 1:
+            raise SweepError(
+                "These results come from several folders, so name a place: report(path), or --out."
+            )
+        return self._view.parts[0].store
 
     @property
     def manifest(self) -> Manifest:
         """The content of sweep.json."""
-        return self._source.manifest
+        return self._view.manifest
 
     @property
     def finished(self) -> bool:
-        return self._source.finished
+        return self._view.finished
 
     @property
     def selected(self) -> pd.DataFrame:
         """The chosen cell of each data set, method and replication whose grid is complete."""
-        return self._source.selected.copy(deep=False)
+        return self._view.selected.copy(deep=False)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
         """Every cell that the sweep's definition includes, in memory. For millions of cells, use `query`."""
-        return in_order(stored_cells(self._source).sort_by("point").to_pandas(), self.manifest)
+        with sql.connect(self._view, bounded=False) as connection:
+            cells = connection.sql("FROM cells ORDER BY point").to_arrow_table().to_pandas()
+        return in_order(cells, self.manifest)
 
     def subset(
         self, datasets: Iterable[str] | None = None, methods: Iterable[str] | None = None
     ) -> "Results":
         """The results of some data sets and methods, in the order given."""
-        return Results(self._source.subset(datasets, methods))
+        return Results(self._view.subset(datasets, methods))
 
     def one_standard_error(self) -> "Results":
         """The results of selecting the most regularised cell within one standard error of the best."""
-        return Results(afterwards.one_standard_error(self._source))
+        return Results(grid.one_standard_error(self._view))
 
-    def with_metric(self, name: str, metric: Metric | Callable[[Any, Any], Any]) -> "Results":
-        """These results with one more metric, scored on the stored predictions. A bare function is a loss."""
-        scorer = metric if isinstance(metric, Metric) else Metric(metric)
-        return Results(afterwards.with_metric(self._source, name, scorer))
+    def with_metric(self, name: str, metric: Any) -> "Results":
+        """These results with one more `Metric`, scored on the stored predictions. A bare function is a loss."""
+        return Results(scores.with_metric(self._view, name, metric))
+
+    def with_labels(self, labels: Mapping[str, str] | None = None, *, math: bool = False) -> "Results":
+        """These results with display names for methods, data sets, families, metrics, parameters or factors.
+
+        With `math`, what these and the sweep's own have between dollar signs is typeset as mathematics.
+        """
+        return Results(self._view.with_labels(labels or {}, math))
 
     def table(
         self,
@@ -94,67 +106,93 @@ class Results:
         spread: str = "se",
         test: str = "auto",
         by: str | None = None,
+        digits: int | None = None,
+        marks: bool = False,
     ) -> Table:
         """`means`, then `comparisons`, then any published figures beside ours."""
-        return full_table(self._source, self._analyse(metric, baseline, test, by), spread)
+        analyses = analyse(self._view, _listed(metric), baseline, test, by, digits)
+        return full_table(self._view, analyses, spread, marks)
 
-    def means(self, metric: Metrics = None, *, spread: str = "se", by: str | None = None) -> Table:
+    def means(
+        self,
+        metric: Metrics = None,
+        *,
+        baseline: Baseline = None,
+        spread: str = "se",
+        test: str = "auto",
+        by: str | None = None,
+        digits: int | None = None,
+        marks: bool = False,
+    ) -> Table:
         """Means with their Monte Carlo standard error ("se"), standard deviation ("sd"), or "none".
 
         `by` names a factor: the rows are then its levels within each family, averaged over other factors.
+        `digits` fixes the decimals. `marks` shows which means `test` resolves from the `baseline`'s.
         """
-        return mean_table(self._source, self._analyse(metric, {}, by=by), spread)
+        analyses = analyse(self._view, _listed(metric), baseline if marks else {}, test, by, digits)
+        return mean_table(self._view, analyses, spread, marks)
 
     def comparisons(
-        self, metric: Metrics = None, *, baseline: Baseline = None, test: str = "auto", by: str | None = None
+        self,
+        metric: Metrics = None,
+        *,
+        baseline: Baseline = None,
+        test: str = "auto",
+        by: str | None = None,
+        digits: int | None = None,
     ) -> Table:
         """Paired differences from a baseline: one method, or a mapping from each method to its own.
 
-        `test="auto"` is "corrected" for repeated splits of the same rows, and "paired" otherwise.
+        `test` is "paired", "corrected" or "wilcoxon". "auto" corrects for repeated splits of the same rows.
         """
-        named = self._source.baselines(baseline) if metric else baseline
-        return comparison_table(self._analyse(metric, named, test, by))
+        named = self._view.baselines(baseline) if metric else baseline
+        return comparison_table(analyse(self._view, _listed(metric), named, test, by, digits))
 
-    def ranks(self, metric: str | None = None) -> Table:
-        """Mean ranks across data sets, with Friedman's test and Nemenyi's critical difference."""
-        values = scores(self._source, metric)
-        return ranking.rank_table(values, ranking.ranking(values))
+    def ranks(self, metric: str | None = None, *, test: str = "nemenyi") -> Table:
+        """Mean ranks across data sets, with Friedman's test, and for pairs "nemenyi" or "wilcoxon"."""
+        values = scores.scores(self._view, metric)
+        return ranking.rank_table(values, ranking.ranking(values, test))
 
     def choices(self) -> pd.DataFrame:
         """How often each value of each swept parameter was selected, for each data set and method."""
-        return tuning.choices(self._source)
+        return tuning.choices(self._view)
 
     def tuning(self) -> Table:
         """The values most chosen, how often the best cell is on the grid's edge, and which way to widen it."""
-        return tuning.tuning_table(self._source)
+        return tuning.tuning_table(self._view)
 
     def gap(self, metric: str | None = None) -> Table:
         """The selected cell against the one cell that was best on the other replications."""
-        return gap_table(self._source, metric)
+        return gap_table(self._view, metric)
 
     def failures(self) -> Table:
         """Failed cells, by method and cause."""
-        return failure_table(self._source)
+        return status.failure_table(self._view)
 
     def status(self) -> str:
         """How many cells are stored by now, and why any failed."""
-        return status(self._source)
+        return status.status(self._view)
 
     def findings(self) -> list[str]:
         """What the tables show, in sentences."""
-        return findings.findings(self._source, self._analyse(None))
+        return findings.findings(self._view, analyse(self._view, []))
+
+    def keep_findings(self, paragraphs: Sequence[str]) -> None:
+        """Store findings of your own, which reports then show for as long as the results stay the same."""
+        findings.keep(self._view, self.store, _listed(paragraphs))
 
     def overview(self, width: int = 110, styled: bool = False) -> str:
         """The text that `sweeps run` ends with."""
-        analyses = self._analyse(None)
-        parts = [full_table(self._source, analyses, "se", brief=True)]
+        analyses = analyse(self._view, [])
+        parts = [full_table(self._view, analyses, "se", brief=True)]
         if found := ranking.telling_ranking(analyses[0].scores):
             parts.append(ranking.rank_table(analyses[0].scores, found))
-        opening = [self.manifest["title"], *findings.progress(self._source)]
+        opening = [self.manifest["title"], *findings.progress(self._view), *status.strays(self._view)]
         closing = [sentence for analysis in analyses for sentence in findings.replication(analysis)]
 
         def paragraphs(texts: Iterable[str | None]) -> str:
-            return "\n".join(textwrap.fill(one_line(t), width, break_on_hyphens=False) for t in texts if t)
+            lines = (one_line(self._view.labels.spelled(text)) for text in texts if text)
+            return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in lines)
 
         body = "\n\n\n".join(part.to_text(width, styled) for part in parts)
         return "\n\n".join(filter(None, [paragraphs(opening), body, paragraphs(closing)]))
@@ -164,7 +202,7 @@ class Results:
         # Matplotlib takes longer to import than a table takes to make.
         from sweeps.summary.plots import Plots
 
-        return Plots(self._source)
+        return Plots(self._view)
 
     def report(
         self,
@@ -176,32 +214,32 @@ class Results:
     ) -> str:
         """Write one self-contained HTML page, by default report.html in the folder, and return its path.
 
-        `findings` are paragraphs of your own, which replace the generated ones; one with line breaks keeps
-        them. With the default path they are stored too, and later reports show them for as long as the
-        results stay the same.
+        It replaces an older report, and nothing else. `findings` are paragraphs of your own, in place of the
+        generated ones; one with line breaks keeps them. With the default path they are kept too.
         """
         from sweeps.summary import report
 
-        source, folder = self._source, self.store.folder
-        own = report.kept_findings(source) if findings is None else _listed(findings)
-        content = report.page(source, _listed(metric), baseline, own).encode()
+        if path is not None:
+            refuse_to_replace(path, report.OURS, "delete it")
+        elif (old := self.store.folder.read(_REPORT)) and not re.match(report.OURS, old):
+            raise SweepError(
+                f"{self.store.folder.describe(_REPORT)} is another page, and was left alone. "
+                "Name another place: report(path), or --out."
+            )
+        own = None if findings is None else _listed(findings)
+        content = report.page(self._view, _listed(metric), baseline, own).encode()
         if path is not None:
             Path(path).write_bytes(content)
             return str(path)
-        if findings is not None:
-            report.keep_findings(source, own)
-        folder.write("report.html", content)
-        return folder.describe("report.html")
+        if own is not None:
+            self.keep_findings(own)
+        self.store.folder.write(_REPORT, content)
+        return self.store.folder.describe(_REPORT)
 
     def query(self, statement: str) -> pd.DataFrame:
         """Run DuckDB's SQL over the views `cells`, `selected`, `predictions` and `timings`."""
-        return answers.frame(self._source, statement)
-
-    def _analyse(
-        self, metric: Metrics, baseline: Baseline = None, test: str = "auto", by: str | None = None
-    ) -> list[Analysis]:
-        return analyse(self._source, _listed(metric), baseline, test, by)
+        with sql.answer(self._view, statement) as relation:
+            return pd.DataFrame() if relation is None else relation.df()
 
     def __repr__(self) -> str:
-        done = f"{len(self._source.selected):,} of {self._source.planned:,} selections"
-        return f"<Results at {self.store.folder.location}: {done}{self._source.marks}>"
+        return f"<Results at {self._view.location}: {self._view.done} selections{self._view.caveat}>"

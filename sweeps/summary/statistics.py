@@ -1,19 +1,22 @@
 """Paired tests within a data set, and rank tests across data sets.
 
-The distributions come from `scipy.special`, because importing `scipy.stats` takes longer than a table does.
+`scipy.stats` takes longer to import than a table takes to make, so the t-test makes do with `scipy.special`.
 """
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import pandas as pd
+import scipy
+from numpy.typing import ArrayLike
 from scipy import special
+
+from ssrmodels.core.arrays import Floats
+from ssrmodels.core.selection import TIE, tied
 
 ALPHA = 0.05
 POWER = 0.8
-# Two solvers, or two models that reduce to each other, agree to about this relative difference.
-TIE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,14 @@ class Paired:
     above: int
 
 
+def differences(a: ArrayLike, b: ArrayLike) -> Floats:
+    """a - b where both are finite, and 0 where they tie."""
+    first, second = np.asarray(a, dtype=float), np.asarray(b, dtype=float)
+    complete = np.isfinite(first) & np.isfinite(second)
+    first, second = first[complete], second[complete]
+    return np.where(tied(np.maximum(first, second), np.minimum(first, second)), 0.0, first - second)
+
+
 def paired(a: ArrayLike, b: ArrayLike, overlap: float = 0.0, alpha: float = ALPHA) -> Paired:
     """Student's paired t-test of a - b, over the pairs in which both are finite.
 
@@ -41,11 +52,7 @@ def paired(a: ArrayLike, b: ArrayLike, overlap: float = 0.0, alpha: float = ALPH
     n_test / n_train, which gives the corrected resampled t-test of Nadeau and Bengio.
     The interval and p are NaN when there is no spread to test against.
     """
-    first, second = np.asarray(a, dtype=float), np.asarray(b, dtype=float)
-    complete = np.isfinite(first) & np.isfinite(second)
-    first, second = first[complete], second[complete]
-    d = first - second
-    d[np.abs(d) <= TIE * np.maximum(np.abs(first), np.abs(second))] = 0.0
+    d = differences(a, b)
     n = len(d)
     mean = float(d.mean()) if n else math.nan
     sd = float(d.std(ddof=1)) if n > 1 else math.nan
@@ -61,14 +68,22 @@ def paired(a: ArrayLike, b: ArrayLike, overlap: float = 0.0, alpha: float = ALPH
     return Paired(mean, sd, se, mean - half, mean + half, p, n, *counts)
 
 
-def mean_and_error(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each column's mean and its standard error, leaving out NaN. They need one value, and two."""
-    n = np.isfinite(values).sum(axis=0)
-    mean = np.nansum(values, axis=0) / np.where(n > 0, n, np.nan)
-    return mean, np.sqrt(np.nansum((values - mean) ** 2, axis=0) / np.where(n > 1, n * (n - 1), np.nan))
+def wilcoxon(d: Floats) -> tuple[float, float]:
+    """The signed-rank test's p, and the side of zero on which the ranks lie. Zeros are left out."""
+    d = d[d != 0]
+    if not len(d):
+        return 1.0, 0.0
+    return float(scipy.stats.wilcoxon(d).pvalue), float(np.sign(np.sign(d) @ scipy.stats.rankdata(abs(d))))
 
 
-def holm(p: ArrayLike) -> NDArray[np.float64]:
+def mean_and_error(values: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and its standard error. NaN is left out, and infinity is not."""
+    columns = pd.DataFrame(values)
+    with np.errstate(invalid="ignore"):
+        return columns.mean().to_numpy(), columns.sem().to_numpy()
+
+
+def holm(p: ArrayLike) -> Floats:
     """Holm's adjusted p-values. A NaN stays NaN, and does not count as a test."""
     values = np.asarray(p, dtype=float)
     order = np.argsort(values)[: np.isfinite(values).sum()]
@@ -96,42 +111,24 @@ def replications_needed(difference: float, sd: float, overlap: float = 0.0, alph
     return high
 
 
-def ranks(losses: ArrayLike) -> NDArray[np.float64]:
-    """Ranks along the last axis: 1 for the least, with ties sharing the mean of their places."""
-    values = np.asarray(losses, dtype=float)
-    ordered = np.sort(values, axis=-1)
-    # Ties are runs of close neighbours, which keeps "tied with" transitive.
-    steps = ~np.isclose(ordered[..., 1:], ordered[..., :-1], rtol=TIE, atol=0)
-    level = (steps[..., None, :] & (ordered[..., None, 1:] <= values[..., :, None])).sum(axis=-1)
-    own, other = level[..., :, None], level[..., None, :]
-    return (other < own).sum(axis=-1) + ((other == own).sum(axis=-1) + 1) / 2
+def ranks(losses: Floats) -> Floats:
+    """1 for the least. Ties share the mean of their places, and are runs of close neighbours."""
+    order = np.argsort(losses)
+    level = np.empty(len(order))
+    level[order] = np.cumsum(np.append(False, ~tied(losses[order][1:], losses[order][:-1])))
+    return pd.Series(level).rank().to_numpy()
 
 
-@dataclass(frozen=True)
-class Friedman:
-    """Mean ranks that differ by more than `critical_difference` differ by Nemenyi's test."""
-
-    mean_ranks: NDArray[np.float64]
-    blocks: int
-    statistic: float
-    p: float
-    critical_difference: float
+def friedman(ranked: Floats) -> tuple[float, float]:
+    """χ² and p, for ranks of shape (independent data sets, methods). Of two methods it is the sign test."""
+    if not np.ptp(ranked, axis=1).any():
+        return 0.0, 1.0
+    if ranked.shape[1] == 2:
+        return tuple(scipy.stats.chisquare((ranked == 1).sum(axis=0)))
+    return tuple(scipy.stats.friedmanchisquare(*ranked.T))
 
 
-def friedman(losses: ArrayLike) -> Friedman:
-    """Friedman's test, corrected for ties, on losses of shape (independent data sets, methods)."""
-    r = ranks(losses)
-    n, k = r.shape
-    centred = r - (k + 1) / 2
-    spread = float((centred**2).sum())
-    statistic = (k - 1) * float((centred.sum(axis=0) ** 2).sum()) / spread if spread else 0.0
-    critical = _range_quantile(k) * math.sqrt(k * (k + 1) / (12 * n))
-    return Friedman(r.mean(axis=0), n, statistic, float(special.chdtrc(k - 1, statistic)), critical)
-
-
-def _range_quantile(k: int) -> float:
-    """The 95% point of the range of k standard normals, from P(q) = k ∫ φ(z) (Φ(z + q) - Φ(z))^(k-1) dz."""
-    z, q = np.linspace(-8, 8, 161), np.linspace(2, 9, 1401)
-    density = np.exp(-(z**2) / 2) / math.sqrt(2 * math.pi)
-    inside = special.ndtr(z + q[:, None]) - special.ndtr(z)
-    return float(np.interp(1 - ALPHA, k * np.trapezoid(density * inside ** (k - 1), z), q))
+def critical_difference(blocks: int, methods: int) -> float:
+    """Mean ranks that are further apart than this differ by Nemenyi's test."""
+    spread = math.sqrt(methods * (methods + 1) / (12 * blocks))
+    return float(scipy.stats.studentized_range.ppf(1 - ALPHA, methods, np.inf)) * spread

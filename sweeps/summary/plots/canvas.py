@@ -1,6 +1,7 @@
 """The look that all plots share: page widths, small type, colours that survive colour blindness and print."""
 
 import math
+import os
 import textwrap
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -18,7 +19,9 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from sweeps.errors import SweepError
+from sweeps.summary.printing.labels import Labels
 from sweeps.summary.printing.layout import one_line
+from sweeps.summary.printing.table import refuse_to_replace
 
 PAGE_INCHES = 6.5
 MOST_PANELS = 48
@@ -55,6 +58,8 @@ _STYLE: Any = {
     "svg.hashsalt": "sweeps",
 }
 
+_SIGNED = (".pdf", ".png", ".svg", ".eps", ".ps")
+
 P = ParamSpec("P")
 
 
@@ -66,10 +71,21 @@ class Plot(Figure):
     """A Matplotlib figure that needs no pyplot, and keeps its style when saved. `caption` describes it."""
 
     caption = ""
+    labels = Labels()
 
-    def savefig(self, *args: Any, **options: Any) -> None:
+    def savefig(self, fname: Any, *, overwrite: bool = False, **options: Any) -> None:
+        """As Matplotlib's, but a file that is no figure of Matplotlib's is replaced only with `overwrite`."""
+        # Only these formats record what made them.
+        named = isinstance(fname, str | os.PathLike) and os.fspath(fname).lower().endswith(_SIGNED)
+        if named and not overwrite:
+            refuse_to_replace(fname, rb"(?s).*(Producer \(|Software\0|Creator: |<dc:title>)Matplotlib")
         with mpl.rc_context(_STYLE):
-            super().savefig(*args, **options)
+            super().savefig(fname, **options)
+
+    def plain(self, text: str, width: int | None = None) -> str:
+        """Users' text, but for the formulas of its display names. Those cannot be broken over lines."""
+        shown = self.labels.typeset(one_line(text), plain)
+        return plain(text, width) if shown == plain(text) else shown
 
     def _repr_png_(self) -> bytes:
         image = BytesIO()
@@ -93,7 +109,12 @@ def plain(text: str, width: int | None = None) -> str:
 
 
 def panels(
-    titles: Sequence[str], height: float, columns: int = 4, margin: float = 0.5, **sharing: bool
+    labels: Labels,
+    titles: Sequence[str],
+    height: float,
+    columns: int = 4,
+    margin: float = 0.5,
+    **sharing: bool,
 ) -> tuple[Plot, list[Axes]]:
     """A titled panel for each title, `height` inches tall, in rows that are as even as can be."""
     if not titles:
@@ -104,25 +125,26 @@ def panels(
     columns = math.ceil(len(titles) / rows)
     width = PAGE_INCHES if columns > 1 else 4.2
     figure = Plot(figsize=(width, rows * (height + 0.45) + margin), layout="constrained")
+    figure.labels = labels
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)  # type: ignore[call-overload]
     for axes, title in zip(grid, titles, strict=False):
         # A fixed height spares Matplotlib from measuring every panel to place its title.
-        axes.set_title(plain(title, int(82 / columns)), y=1, pad=4)
+        axes.set_title(figure.plain(title, int(82 / columns)), y=1, pad=4)
     for index in range(len(titles), len(grid)):
         grid[index].remove()
         grid[index - columns].tick_params(labelbottom=True)
     return figure, grid[: len(titles)]
 
 
-def finish(figure: Plot, caption: str, marks: str, x: str = "", y: str = "") -> Plot:
-    """Label the figure. `marks` are drawn in it, since a saved plot travels without its caption."""
-    figure.caption = caption + marks
+def finish(figure: Plot, caption: str, caveat: str, x: str = "", y: str = "") -> Plot:
+    """Label the figure. The `caveat` is drawn in it, since a saved plot travels without its caption."""
+    figure.caption = caption + caveat
     if x:
-        figure.supxlabel(plain(x, int(15 * figure.get_figwidth())))
+        figure.supxlabel(figure.plain(x, int(15 * figure.get_figwidth())))
     if y:
-        figure.supylabel(plain(y))
-    if marks:
-        figure.text(1, 0, marks.strip(" []"), ha="right", va="bottom", color=ORANGE, size=7)
+        figure.supylabel(figure.plain(y))
+    if caveat:
+        figure.text(1, 0, plain(caveat.strip(" []")), ha="right", va="bottom", color=ORANGE, size=7)
     return figure
 
 
@@ -132,7 +154,9 @@ def legend(figure: Plot, entries: Sequence[tuple[Artist | tuple, str]]) -> None:
     rows = math.ceil(len(entries) / fitting)
     figure.set_figheight(figure.get_figheight() + 0.16 * rows + 0.08)
     columns = math.ceil(len(entries) / rows)
-    figure.legend(handles, map(plain, labels), loc="outside upper center", ncols=columns, columnspacing=1.4)
+    figure.legend(
+        handles, map(figure.plain, labels), loc="outside upper center", ncols=columns, columnspacing=1.4
+    )
 
 
 def looks(methods: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -149,9 +173,16 @@ def spans_decades(values: np.ndarray, ratio: float = 30) -> bool:
     return bool(known.size and known.min() > 0 and known.max() > ratio * known.min())
 
 
+def say_scale(axis: Axis, words: str = "log scale") -> None:
+    """On the panel's own axis, since its neighbours' may be linear."""
+    axis.set_label_text(words, size=6.5, color="#555555", style="italic")
+    axis.labelpad = 1
+
+
 def number_ticks(axis: Axis, logarithmic: bool = False, most: int = 4) -> None:
     """Few ticks, each with its whole number, so that narrow panels need no offset or exponent apart."""
     if logarithmic:
+        say_scale(axis)
         low, high = sorted(axis.get_view_interval())
         steps = (
             (1, 2, 5) if high < low * 10 ** (most / 3) else (1, 3) if high < low * 10 ** (most / 2) else (1,)
@@ -163,11 +194,11 @@ def number_ticks(axis: Axis, logarithmic: bool = False, most: int = 4) -> None:
     axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:.6g}".replace("-", "−")))
 
 
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
+def name_rows(figure: Plot, axes: Axes, names: Sequence[str]) -> None:
     """Names down the left edge of the first panel in each row. Ticks elsewhere would only cost time."""
     axes.set_ylim(len(names) - 0.4, -0.6)
     first = axes.get_subplotspec().is_first_col()  # type: ignore[union-attr]
-    axes.set_yticks(range(len(names)) if first else [], [plain(name) for name in names] if first else [])
+    axes.set_yticks(range(len(names)) if first else [], list(map(figure.plain, names)) if first else [])
     axes.tick_params(axis="y", length=0)
     axes.spines["left"].set_visible(False)
     if len(names) > 4:

@@ -8,12 +8,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from sweeps.errors import SweepError
-from sweeps.summary.names import listing
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
 from sweeps.summary.printing.digits import significant
-from sweeps.summary.source import UNIT, Source
 from sweeps.summary.sql import connect
+from sweeps.summary.view import UNIT, View
 
 _MOST_POINTS = 2000
 _LISTS = ("y_test", "prediction", "lower", "upper")
@@ -32,17 +31,17 @@ class Fit:
     upper: np.ndarray
 
 
-def first_fits(source: Source) -> list[Fit]:
-    if source.rule:
+def first_fits(view: View) -> list[Fit]:
+    if view.rule:
         raise SweepError(
-            f"The {source.rule} picks cells whose predictions are not stored. Plot the usual choice."
+            f"The {view.rule} picks cells whose predictions are not stored. Plot the usual choice."
         )
-    counts = {name: _replications(source, name) for name in source.datasets}
-    good = source.selected[source.selected["status"] == "ok"]
+    counts = {name: _replications(view, name) for name in view.datasets}
+    good = view.good
     keys = good.loc[good["replication"] < good["dataset"].map(counts), [*UNIT, "point"]]
     if keys.empty:
         return []
-    with connect(source, ("predictions",)) as connection:
+    with connect(view, ("predictions",)) as connection:
         connection.register("keys", keys)
         found = connection.sql(
             f"""
@@ -52,55 +51,60 @@ def first_fits(source: Source) -> list[Fit]:
             """
         ).to_arrow_table()
     fits = [Fit(*row) for row in zip(*(column.to_numpy() for column in found.columns), strict=True)]
-    return sorted(
-        fits, key=lambda fit: (source.datasets.index(fit.dataset), source.methods.index(fit.method))
-    )
+    return sorted(fits, key=lambda fit: (view.datasets.index(fit.dataset), view.methods.index(fit.method)))
 
 
-def _replications(source: Source, dataset: str) -> int:
+def _replications(view: View, dataset: str) -> int:
     """Curves need the inputs, which only the first replication keeps. A scatter pools small test sets."""
-    entry = source.manifest["datasets"][dataset]
-    if has_one_feature(source, dataset) or entry["design"] != "resampling":
+    entry = view.manifest["datasets"][dataset]
+    if has_one_feature(view, dataset) or entry["design"] != "resampling":
         return 1
     # One pass over the rows, for outer folds.
     return round((entry["n_labelled"] + entry["n_test"]) / entry["n_test"]) if entry["n_test"] < 50 else 1
 
 
-def has_one_feature(source: Source, dataset: str) -> bool:
-    return source.manifest["datasets"][dataset]["n_features"] == 1
+def has_one_feature(view: View, dataset: str) -> bool:
+    return view.manifest["datasets"][dataset]["n_features"] == 1
 
 
-def by_method(source: Source, fits: Sequence[Fit]) -> Plot:
+def by_method(view: View, fits: Sequence[Fit]) -> Plot:
     """`fits` are of one data set."""
-    subject = f"The selected fits on {listing(list({fit.dataset for fit in fits}))}"
-    return _functions(source, fits, [fit.method for fit in fits], subject)
+    subject = f"The selected fits on {view.labels(fits[0].dataset if fits else '')}"
+    return _functions(view, fits, [view.labels(fit.method) for fit in fits], subject)
 
 
-def tubes(source: Source, fits: Sequence[Fit]) -> Plot:
+def tubes(view: View, fits: Sequence[Fit]) -> Plot:
     """`fits` are of one method, and have bounds."""
     widths = (float(np.mean(fit.upper - fit.lower)) for fit in fits)
-    titles = [f"{fit.dataset}: width {significant(w, 2)}" for fit, w in zip(fits, widths, strict=True)]
-    return _functions(source, fits, titles, f"The tube of {fits[0].method}, and its mean width")
+    titles = [
+        f"{view.labels(fit.dataset)}: width {significant(w, 2)}" for fit, w in zip(fits, widths, strict=True)
+    ]
+    return _functions(view, fits, titles, f"The tube of {view.labels(fits[0].method)}, and its mean width")
 
 
 @canvas.styled
-def _functions(source: Source, fits: Sequence[Fit], titles: Sequence[str], subject: str) -> Plot:
+def _functions(view: View, fits: Sequence[Fit], titles: Sequence[str], subject: str) -> Plot:
     """Curves over the one feature, or with more features, predictions against test targets."""
-    curves = all(has_one_feature(source, fit.dataset) for fit in fits)
+    holders = {dataset: part.store for part in view.parts for dataset, _ in part.planned}
+    inputs = {
+        name: holders[name].inputs(name) for name in {f.dataset for f in fits} if has_one_feature(view, name)
+    }
+    # Sparse rows and text are not stored.
+    curves = all(fit.dataset in inputs and inputs[fit.dataset]["X"] for fit in fits)
     columns = 2 if len(fits) == 4 else 3 if len(fits) <= 9 else 4
-    related = len({source.manifest["datasets"][fit.dataset]["family"] or fit.dataset for fit in fits}) == 1
+    related = len({view.manifest["datasets"][fit.dataset]["family"] or fit.dataset for fit in fits}) == 1
     height = 1.9 if min(columns, len(fits)) <= 2 else 1.4
-    figure, grid = canvas.panels(titles, height, columns, sharex=related, sharey=related)
+    figure, grid = canvas.panels(view.labels, titles, height, columns, sharex=related, sharey=related)
     entries: dict[str, Artist] = {}
     for axes, fit in zip(grid, fits, strict=True):
-        entries |= _curve(axes, fit, source.store.inputs(fit.dataset)) if curves else _scatter(axes, fit)
+        entries |= _curve(axes, fit, inputs[fit.dataset]) if curves else _scatter(axes, fit)
         canvas.number_ticks(axes.xaxis)
         canvas.number_ticks(axes.yaxis, most=5)
     canvas.legend(figure, [(artist, name) for name, artist in entries.items()])
     x, y = ("x", "y") if curves else ("Test target", "Prediction")
     n = max(fit.replications for fit in fits)
     first = "replication" if n == 1 else f"{n} replications"
-    return canvas.finish(figure, f"{subject}, in the first {first}.", source.marks, x=x, y=y)
+    return canvas.finish(figure, f"{subject}, in the first {first}.", view.caveat, x=x, y=y)
 
 
 def _curve(axes: Axes, fit: Fit, inputs: dict[str, list]) -> dict[str, Artist]:

@@ -16,9 +16,11 @@ def place(error: float, value: float) -> int:
     return 3 - _exponent(value, 4)
 
 
-def shared_places(errors: Iterable[float], values: Iterable[float]) -> list[int]:
+def shared_places(errors: Iterable[float], values: Iterable[float], digits: int | None = None) -> list[int]:
     """Places for figures that are read side by side: those within one decimal of the usual take it."""
     pairs = list(zip(errors, values, strict=True))
+    if digits is not None:
+        return [digits] * len(pairs)
     own = [place(error, value) for error, value in pairs]
     measured = [decimals for decimals, pair in zip(own, pairs, strict=True) if _has_error(*pair)]
     known = [decimals for decimals, (_, value) in zip(own, pairs, strict=True) if math.isfinite(value)]

@@ -7,6 +7,7 @@ from html import escape
 import pandas as pd
 from rich.cells import cell_len
 
+from sweeps.summary.printing.labels import Labels
 from sweeps.summary.printing.layout import Entry, Layout, one_line
 
 _GAP = "  "
@@ -39,30 +40,33 @@ def text(layout: Layout, width: int = 110, styled: bool = False) -> str:
         for index, row in enumerate(panel.rows):
             if panel.starts_group(index):
                 lines.append(one_line(row.group))
-            lines.append(line(panel, row.entries, shape))
+            lines.append(line(panel, panel.entries(index), shape))
     notes = one_line(" ".join(layout.notes)).replace("Bold marks", "* marks")
     return "\n".join([*lines, "", *textwrap.wrap(notes, width, break_on_hyphens=False)]).strip("\n")
 
 
-def markdown(layout: Layout) -> str:
+def markdown(layout: Layout, labels: Labels) -> str:
+    def words(value: str) -> str:
+        return labels.typeset(one_line(value).strip(), _markdown_text)
+
     def cell(entry: Entry) -> str:
-        shown = entry.text if entry.numeric else _markdown_text(entry.text)
+        shown = entry.text if entry.numeric else words(entry.text)
         return f"**{shown}**" if entry.bold else shown
 
-    rows = [[_markdown_text(name) for name in layout.header]]
+    rows = [[words(name) for name in layout.header]]
     rows.append(["---:" if layout.numeric(i) else ":---" for i in range(len(layout.header))])
     for index, row in enumerate(layout.rows):
         if layout.starts_group(index):
-            rows.append([f"*{_markdown_text(row.group)}*", *[""] * (len(layout.header) - 1)])
-        rows.append([cell(entry) for entry in row.entries])
+            rows.append([f"*{words(row.group)}*", *[""] * (len(layout.header) - 1)])
+        rows.append([cell(entry) for entry in layout.entries(index)])
     body = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    title = layout.title and f"**{_markdown_text(layout.title)}**"
-    return "\n\n".join(filter(None, [title, body, _markdown_text(" ".join(layout.notes))]))
+    title = layout.title and f"**{words(layout.title)}**"
+    return "\n\n".join(filter(None, [title, body, words(" ".join(layout.notes))]))
 
 
 def _markdown_text(value: str) -> str:
     # An underscore between letters or digits never starts emphasis, and names are full of them.
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(value).strip())
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", value)
 
 
 def html(layout: Layout) -> str:
@@ -86,7 +90,7 @@ def _html_panel(panel: Layout) -> str:
     for index, row in enumerate(panel.rows):
         if panel.starts_group(index):
             body += f'<tr class="group"><th colspan="{len(align)}">{escape(row.group)}</th></tr>'
-        body += f"<tr>{''.join(cell(i, entry) for i, entry in enumerate(row.entries))}</tr>"
+        body += f"<tr>{''.join(cell(i, entry) for i, entry in enumerate(panel.entries(index)))}</tr>"
     return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 
 

@@ -1,36 +1,32 @@
-"""Tables as LaTeX floats that need only `booktabs`, cut to fit the narrow page of the `article` class."""
+"""Tables as LaTeX that needs only `booktabs`. We arrange the columns, and TeX picks the type that fits."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
+from sweeps.summary.printing.labels import SYMBOLS, Labels
 from sweeps.summary.printing.layout import Entry, Layout, one_line
 
-# A little under the true 345, since widths are estimated.
-_PAGE_POINTS = 340
-_LEAST_GAP, _USUAL_GAP = 6, 12
-_LINES_PER_PAGE = 47
-_CAPTION_CHARACTERS = 65
-# The width of a digit at each size, for a 10-point document.
-_SIZES = {r"\small": 4.63, r"\footnotesize": 4.25, r"\scriptsize": 3.99}
+# The digits of \scriptsize that fit across the `article` class: one of its two columns, both, and its plain page.
+_ROOM = {False: 55, True: 112, None: 84}
+_GAP = 1.5
+_LINES_PER_PAGE = 45
+_FIT = r"""\sbox0{\small\rows}
+\ifdim\wd0>\linewidth \sbox0{\footnotesize\tabcolsep=4pt\rows}\fi
+\ifdim\wd0>\linewidth \sbox0{\scriptsize\tabcolsep=3pt\rows}\fi
+\ifdim\wd0>\linewidth \sbox0{\tiny\tabcolsep=2pt\rows}\fi
+\smallskip\usebox0"""
 
-_GREEK = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi - pi rho varsigma sigma"
-_GREEK += " tau upsilon varphi chi psi omega"
-_CAPITALS = "Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
-_SYMBOLS = "times pm le ge approx infty cdot mu chi"
 _ESCAPES = {
     **{c: f"\\{c}" for c in "&%$#_{}"},
     # After a row's end, a bracket or a star would be read as an argument of \\.
     **{c: f"{{{c}}}" for c in "[]*"},
-    **{chr(ord("α") + i): f"$\\{name}$" for i, name in enumerate(_GREEK.split()) if name != "-"},
-    **{c: f"$\\{name}$" for c, name in zip("ΓΔΘΛΞΠΣΦΨΩ", _CAPITALS.split(), strict=True)},
-    **{c: f"$\\{name}$" for c, name in zip("×±≤≥≈∞·µχ", _SYMBOLS.split(), strict=True)},
+    **{c: f"$\\{name}$" for name, c in (*SYMBOLS.items(), ("mu", "µ"))},
     **{c: f"$^{i}$" for i, c in enumerate("⁰¹²³⁴⁵⁶⁷⁸⁹")},
     **{c: f"$_{i}$" for i, c in enumerate("₀₁₂₃₄₅₆₇₈₉")},
-    **{c: c for c in "ßæÆøØłŁœŒ°–—‘’“”…†"},
+    **{c: c for c in "ßæÆøØłŁœŒ°–—‘’“”…†‡"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -47,43 +43,98 @@ _ACCENTED = re.compile("[A-Za-z][\u0300-\u0303\u0306-\u0308\u030a-\u030c\u0327]"
 
 
 @dataclass(frozen=True)
-class _Setting:
-    """How a table is made to fit: its type, the points between columns, and the width at which text wraps."""
+class _Style:
+    """Text wraps at `wrap` digits. If `stacked`, a mean stands above its spread."""
 
-    size: str
-    gap: float
-    wrap: float
-    panels: list[Layout]
+    labels: Labels
+    wrap: float = math.inf
+    stacked: bool = False
+
+    def text(self, text: str) -> str:
+        return self.labels.typeset(one_line(text), escape)
+
+    def lines(self, entry: Entry) -> list[str]:
+        if not (self.stacked and entry.numeric):
+            return [entry.text]
+        return entry.text.replace(" (", "\n(", 1).split("\n")
+
+    def length(self, text: str) -> float:
+        """Capitals are half as wide again as digits, and what pdflatex lacks prints as its number."""
+        shown = self.labels.spelled(text)
+        return sum(9 if "U+" in _character(c) else 1.5 if c.isupper() or c in "+−<%" else 1 for c in shown)
+
+    def width(self, entry: Entry) -> float:
+        if entry.numeric:
+            return max(self.length(line.replace("e", "×10").replace(" ", "")) for line in self.lines(entry))
+        return min(self.length(entry.text), self.wrap)
+
+    def height(self, entries: Iterable[Entry]) -> int:
+        return max(
+            # Ragged lines are not full.
+            len(self.lines(entry)) if entry.numeric else math.ceil(1.2 * self.length(entry.text) / self.wrap)
+            for entry in entries
+        )
 
 
-def latex(layout: Layout) -> str:
-    """One `table`, or several if it is too wide or too long. Later ones are captioned "continued"."""
-    setting = _fit(layout)
-    room = _LINES_PER_PAGE - len(" ".join([layout.title, *layout.notes])) / _CAPTION_CHARACTERS
-    pages: list[list[Layout]] = [[]]
-    for piece in (piece for panel in setting.panels for piece in _pieces(panel, setting, room)):
-        if pages[-1] and sum(_height(part, setting) for part in (*pages[-1], piece)) > room:
-            pages.append([])
-        pages[-1].append(piece)
-    floats = []
-    for index, page in enumerate(pages):
-        caption = [f"{layout.title} (continued)."] if index else [f"{layout.title}.", *layout.notes]
-        lines = [r"\begin{table}[tbp]", r"\centering"]
-        if layout.title:
-            lines += [r"\addtocounter{table}{-1}"] if index else []
-            lines.append(rf"\caption[{{{escape(layout.title)}}}]{{{escape(' '.join(caption))}}}")
-        lines.append(rf"\smallskip{setting.size}\setlength{{\tabcolsep}}{{{setting.gap / 2:.1f}pt}}")
-        lines += ["\n\\par\\medskip\n".join(_tabular(part, setting) for part in page), r"\end{table}"]
+def floats(layout: Layout, labels: Labels, label: str | None = None, wide: bool | None = None) -> str:
+    """One float, or more if it is longer than a page. Unless told, it spans two columns only if it must."""
+    style, panels = _arranged(layout, labels, _ROOM[wide])
+    spans = wide or (wide is None and _across(layout, _Style(labels)) > 0.9 * _ROOM[False])
+    kind, title = "table*" if spans else "table", style.text(layout.title)
+    room = _LINES_PER_PAGE - len(" ".join([layout.title, *layout.notes])) / (65 if spans else 45)
+    parts = []
+    for index, page in enumerate(_pages(panels, style, max(room, 10))):
+        lines = [rf"\begin{{{kind}}}[tp]", r"\centering"]
+        if index and title:
+            lines.append(rf"\addtocounter{{table}}{{-1}}\caption[{{{title}}}]{{{title} (continued)}}")
+        elif title:
+            lines.append(rf"\caption{{{title}}}" + (rf"\label{{{label}}}" if label else ""))
+        boxes = "\\medskip\n".join(f"\\hbox{{{_tabular(panel, style)}}}" for panel in page)
+        lines += [f"\\def\\rows{{\\vbox{{%\n{boxes}}}}}", _FIT]
+        if layout.notes and not index:
+            notes = style.text(" ".join(layout.notes))
+            lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize\raggedright {notes}}}")
         # LaTeX stops when too many floats are waiting for a page.
-        lines += [r"\clearpage"] if index % 5 == 4 else []
-        floats.append("\n".join(lines))
-    return "\n\n".join(floats)
+        parts.append("\n".join([*lines, rf"\end{{{kind}}}", *[r"\clearpage"] * (index % 5 == 4)]))
+    return "\n\n".join(parts)
+
+
+def bare(layout: Layout, labels: Labels) -> str:
+    """The `tabular` alone and whole, with its title and notes as comments."""
+    comments = [f"% {one_line(text)}" for text in (layout.title, *layout.notes) if text]
+    return "\n".join([*comments, _tabular(layout, _Style(labels))])
+
+
+def _tabular(panel: Layout, style: _Style) -> str:
+    def cell(entry: Entry, column: int) -> str:
+        if style.length(entry.text) <= style.wrap:
+            return style.text(entry.text)
+        ragged = r"\raggedleft" if panel.numeric(column) else r"\raggedright"
+        return rf"\parbox[t]{{{style.wrap / 2:g}em}}{{{ragged}\hspace{{0pt}}{style.text(entry.text)}\strut}}"
+
+    def row(entries: tuple[Entry, ...]) -> Iterator[str]:
+        parts = [
+            [_number(line, entry.bold) for line in style.lines(entry)] if entry.numeric else [cell(entry, i)]
+            for i, entry in enumerate(entries)
+        ]
+        for depth in range(max(map(len, parts))):
+            yield " & ".join("".join(part[depth : depth + 1]) for part in parts) + r" \\"
+
+    columns = "".join("r" if panel.numeric(i) else "l" for i in range(len(panel.header)))
+    lines = [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule"]
+    lines += [*row(tuple(map(Entry, panel.header))), r"\midrule"]
+    for index in range(len(panel.rows)):
+        lines += [r"\addlinespace"] * (index > 0 and (panel.starts_block(index) or style.stacked))
+        if panel.starts_group(index):
+            group = style.text(panel.rows[index].group)
+            lines.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\itshape {group}}} \\")
+        lines += row(panel.entries(index))
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
 def escape(text: str) -> str:
     """Text that prints as itself under pdflatex, with no package loaded."""
-    escaped = "".join(map(_character, unicodedata.normalize("NFC", one_line(text))))
-    return re.sub(r"-(?=-)", "-{}", escaped)
+    return re.sub(r"-(?=-)", "-{}", "".join(map(_character, unicodedata.normalize("NFC", text))))
 
 
 def _character(c: str) -> str:
@@ -95,95 +146,54 @@ def _character(c: str) -> str:
     return rf"\ifdefined\Umathcode {c}\else{{[U+{ord(c):04X}]}}\fi{{}}"
 
 
-def _entry(entry: Entry, setting: _Setting) -> str:
-    if not entry.numeric:
-        if _digits_wide(entry) * _SIZES[setting.size] > setting.wrap:
-            return (
-                rf"\parbox[t]{{{setting.wrap:.0f}pt}}{{\raggedright\hspace{{0pt}}{escape(entry.text)}\strut}}"
-            )
-        return escape(entry.text)
-    shown = re.sub(r"e(-?\d+)", r"{\\times}10^{\1}", entry.text)
-    shown = re.sub(r"(?<![\d{])[-+]?\d[\d.]*(\{\\times\}10\^\{-?\d+\})?|<", _mathematics, shown)
+def _number(text: str, bold: bool) -> str:
+    """Mathematics only where text would not do: signs, exponents, marks and "less than"."""
+    shown = re.sub(r"(?<=\d)e(-?\d+)", r"${\\times}10^{\1}$", text)
+    shown = re.sub(r"(?<!\{)[-+<]", r"${\g<0>}$", shown).replace("inf", r"$\infty$")
+    shown = shown.replace("†", r"$^\dagger$").replace("‡", r"$^\ddagger$")
     shown = shown.replace("%", r"\%").replace("$$", "").replace("[", "{[}")
-    return rf"\textbf{{\boldmath {shown}}}" if entry.bold else shown
+    return rf"\textbf{{\boldmath {shown}}}" if bold else shown
 
 
-def _mathematics(match: re.Match[str]) -> str:
-    """Mathematics only where text would not do: signs, exponents and "less than"."""
-    found = match[0]
-    return found if found.replace(".", "").isdigit() else f"${found.replace('<', '{<}')}$"
+def _across(panel: Layout, style: _Style) -> float:
+    return sum(panel.widths(style.width)) + _GAP * (len(panel.header) - 1)
 
 
-def _tabular(panel: Layout, setting: _Setting) -> str:
-    columns = "".join("r" if panel.numeric(i) else "l" for i in range(len(panel.header)))
-    lines = [rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}", r"\toprule"]
-    lines += [" & ".join(_entry(Entry(name), setting) for name in panel.header) + r" \\", r"\midrule"]
-    for index, row in enumerate(panel.rows):
-        if panel.starts_group(index):
-            lines += [r"\addlinespace"] if index else []
-            lines.append(rf"\multicolumn{{{len(columns)}}}{{@{{}}l}}{{\itshape {escape(row.group)}}} \\")
-        lines.append(" & ".join(_entry(entry, setting) for entry in row.entries) + r" \\")
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
+def _arranged(layout: Layout, labels: Labels, room: float) -> tuple[_Style, list[Layout]]:
+    """The plainest style that needs the fewest panels."""
+    options = []
+    for wrap in (room / 2, 24, 16, 12):
+        for stacked in (False, True) if layout.divisible else (False,):
+            style = _Style(labels, wrap, stacked)
+            panels = layout.panels([width + _GAP for width in layout.widths(style.width)], room + _GAP)
+            excess = max(0, max(_across(panel, style) for panel in panels) - room)
+            options.append(
+                ((excess, len(panels) > 1, len(panels) * (1 + stacked * (len(panels) > 1))), style, panels)
+            )
+    return min(options, key=lambda option: option[0])[1:]
 
 
-def _fit(layout: Layout) -> _Setting:
-    """Fewest panels first, then least wrapping, then the largest type."""
-    settings = []
-    for wrap in (_PAGE_POINTS, 200, 140, 100, 80, 65, 50):
-        for size, points in _SIZES.items():
-
-            def measure(entry: Entry, points: float = points, wrap: float = wrap) -> float:
-                return min(_digits_wide(entry) * points, _PAGE_POINTS if entry.numeric else wrap)
-
-            widths = [width + _LEAST_GAP for width in layout.widths(measure)]
-            panels = layout.panels(widths, _PAGE_POINTS + _LEAST_GAP)
-            gap = min((_PAGE_POINTS - sum(p.widths(measure))) / max(len(p.header) - 1, 1) for p in panels)
-            setting = _Setting(size, min(max(gap, _LEAST_GAP), _USUAL_GAP), wrap, panels)
-            if gap >= _LEAST_GAP:
-                settings.append(setting)
-        # Wrapped names cost height, so they are no price to pay for fewer panels.
-        if settings and wrap <= 140:
-            break
-    return min(settings or [setting], key=lambda option: len(option.panels))
-
-
-@lru_cache(maxsize=4096)
-def _digits_wide(entry: Entry) -> float:
-    """A rough width in Computer Modern, with a digit as the unit."""
-
-    def width(c: str) -> float:
-        if c in " .,:;()[]ijlftr'":
-            return 0.68
-        if entry.numeric and c in "+-<e":
-            return 3.2 if c == "e" else 1.56
-        if not c.isascii() and c not in _ESCAPES:
-            return 9.0 if c >= "ſ" else 1.2
-        return 1.55 if c.isupper() or c in "mw%&<>=+" else 1.03 if c.isalpha() else 1.0
-
-    return sum(map(width, entry.text)) * (1.15 if entry.bold else 1.0)
-
-
-def _height(panel: Layout, setting: _Setting) -> float:
-    """In lines, with the header, the rules and the headings of groups."""
-
-    def lines(entries: Iterable[Entry]) -> int:
-        widths = (_digits_wide(entry) * _SIZES[setting.size] for entry in entries if not entry.numeric)
-        # Ragged lines are not full.
-        return max((math.ceil(1.25 * w / setting.wrap) for w in widths if w > setting.wrap), default=1)
-
-    rows = (lines(row.entries) + 1.5 * panel.starts_group(i) for i, row in enumerate(panel.rows))
-    return 1.5 + lines(map(Entry, panel.header)) + sum(rows)
-
-
-def _pieces(panel: Layout, setting: _Setting, room: float) -> list[Layout]:
-    """Runs of rows that fit a page, cut between groups where that leaves the page half full."""
-    pieces, start = [], 0
-    while start < len(panel.rows):
-        most = range(start + 2, min(start + _LINES_PER_PAGE, len(panel.rows)) + 1)
-        fitting = (e for e in most if _height(replace(panel, rows=panel.rows[start:e]), setting) <= room)
-        ends = [start + 1, *fitting]
-        clean = [e for e in ends[len(ends) // 2 :] if e == len(panel.rows) or panel.starts_group(e)]
-        end = (clean or ends)[-1]
-        pieces.append(replace(panel, rows=panel.rows[start:end]))
-        start = end
-    return pieces or [panel]
+def _pages(panels: list[Layout], style: _Style, room: float) -> list[list[Layout]]:
+    """The panels, cut where a page is full."""
+    pages: list[list[Layout]] = [[]]
+    used = 0.0
+    for panel in panels:
+        start, head = 0, 3 + style.height(map(Entry, panel.header))
+        heights = [
+            max(style.height(row.entries), 1)
+            + panel.starts_group(i)
+            + 0.5 * (panel.starts_block(i) or style.stacked)
+            for i, row in enumerate(panel.rows)
+        ]
+        if used and used + head + sum(heights) > room:
+            pages.append([])
+            used = 0
+        used += head
+        for index, height in enumerate(heights):
+            if index > start and used + height > room:
+                pages[-1].append(replace(panel, rows=panel.rows[start:index]))
+                pages.append([])
+                start, used = index, head
+            used += height
+        pages[-1].append(replace(panel, rows=panel.rows[start:]))
+    return pages

@@ -8,16 +8,16 @@ import pandas as pd
 from sweeps.summary.printing.digits import MISSING, fixed
 from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from sweeps.summary.scores import Scores
-from sweeps.summary.source import Source
 from sweeps.summary.tables.comparisons import describe_tests, printed_rows
 from sweeps.summary.tables.means import SPREADS, mean_entries
+from sweeps.summary.view import View
 
 NOT_REPRODUCED = "not reproduced under our reading"
 
 
-def with_published(source: Source, scores: Scores, frame: pd.DataFrame) -> pd.DataFrame:
+def with_published(view: View, scores: Scores, frame: pd.DataFrame) -> pd.DataFrame:
     """`frame`, with the published figures for its rows if the sweep names any."""
-    figures = (source.manifest["published"] or {}).get(scores.metric, {})
+    figures = (view.manifest["published"] or {}).get(scores.metric, {})
 
     def lookup(column: str) -> np.ndarray:
         keys = zip(frame["dataset"], frame[column], strict=True)
@@ -30,7 +30,9 @@ def with_published(source: Source, scores: Scores, frame: pd.DataFrame) -> pd.Da
     if "baseline" in frame:
         difference = own[:, 0] - lookup("baseline")[:, 0]
         outside = (difference < frame["lower"]) | (difference > frame["upper"])
-        excluded = outside.astype("boolean").mask(np.isnan(difference) | frame["lower"].isna())
+        excluded = outside.astype("boolean").mask(
+            np.isnan(difference) | frame["lower"].isna() | (frame["verdict"] == "incomplete")
+        )
         frame = frame.assign(published_difference=difference, excludes_published=excluded)
     return frame
 
@@ -45,12 +47,14 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
     places = published_places(frame)
     compared = "published_difference" in frame and frame["published_difference"].notna().any()
     intervals = (
-        {(row["dataset"], row["method"]): row["interval"] for row in printed_rows(frame)} if compared else {}
+        {(row["dataset"], row["method"]): row["interval"] for row in printed_rows(scores, frame)}
+        if compared
+        else {}
     )
     rows = []
     for dataset, part in frame.groupby("dataset", sort=False):
         records = part.to_dict("records")
-        for row, mean in zip(records, mean_entries(records, spread), strict=True):
+        for row, mean in zip(records, mean_entries(records, spread, scores.digits), strict=True):
             if math.isnan(row["published"]):
                 continue
             bracket = (
@@ -59,7 +63,7 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
                 else f" ({fixed(row['published_bracket'], places)})"
             )
             entries = [
-                Entry(row["method"]),
+                Entry(scores.labels(row["method"])),
                 number(mean.text),
                 number(fixed(row["published"], places) + bracket),
             ]
@@ -72,19 +76,19 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
                     number(fixed(row["published_difference"], places, signed=True)),
                     Entry(MISSING if pd.isna(excluded) else "yes" if excluded else "no"),
                 ]
-            rows.append(Row(tuple(entries), dataset))
+            rows.append(Row(tuple(entries), scores.labels(dataset)))
     header: tuple[str, ...] = ("Method", "Ours", "Published")
     ours = SPREADS[spread] and f"our {SPREADS[spread]}, and "
     notes = [f"In brackets: {ours}the paper's own measure of spread."]
     if compared:
         header += ("Our difference", "Published diff.", "Excluded")
         tested = frame.dropna(subset="published_difference")
-        baselines = " or ".join(tested["baseline"].unique())
+        baselines = " or ".join(map(scores.labels, tested["baseline"].unique()))
         notes += [f"Our difference from {baselines} is a 95% interval.", describe_tests(scores, tested)[0]]
         if tested["excludes_published"].any():
             notes.append(
                 f"Where it excludes the published difference, that is {NOT_REPRODUCED} of the paper."
             )
     return Layout(
-        f"{scores.label} beside the published figures{scores.marks}", header, tuple(rows), tuple(notes)
+        f"{scores.label} beside the published figures{scores.caveat}", header, tuple(rows), tuple(notes)
     )

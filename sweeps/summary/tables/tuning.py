@@ -1,97 +1,113 @@
 """Which values cross-validation chose, and whether the grid was wide enough."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from ssrmodels.core.names import listing
+from ssrmodels.core.selection import TIE
 from sweeps.store.manifest import AxisEntry
-from sweeps.summary.grid import ascending, is_numeric, positions
-from sweeps.summary.names import label, listing
-from sweeps.summary.printing.digits import setting
+from sweeps.summary.grid import alike, ascending, grid_of, is_numeric, own_column, positions
+from sweeps.summary.printing.digits import count, setting
 from sweeps.summary.printing.layout import Entry, Layout, Row, number
 from sweeps.summary.printing.table import Table
-from sweeps.summary.source import UNIT, Source
-from sweeps.summary.sql import connect, identifier
-from sweeps.summary.statistics import TIE
+from sweeps.summary.sql import connect, identifier, own_loss
+from sweeps.summary.view import UNIT, View
 
-_CHOICES = ["dataset", "method", "parameter", "value", "count", "share"]
-_EDGES = [
-    "dataset",
-    "method",
-    "parameter",
-    "lowest",
-    "highest",
-    "most_chosen",
-    "n",
-    "at_lowest",
-    "at_highest",
-]
+_KEYS = ["dataset", "method", "parameter"]
+_EDGES = ["lowest", "highest", "most_chosen", "n", "at_lowest", "at_highest", "widen"]
 
 
-def choices(source: Source) -> pd.DataFrame:
-    """How often each value of each swept parameter was selected."""
+def choices(view: View) -> pd.DataFrame:
+    """How often each value of each swept parameter was selected. A list's grid may lack the parameter."""
     records = []
-    good = source.selected[source.selected["status"] == "ok"]
-    for (dataset, method), rows in good.groupby(["dataset", "method"], sort=False):
-        for axis in source.axes(method):
+    for (dataset, method), rows in view.good.groupby(["dataset", "method"], sort=False):
+        for axis in view.axes(method):
             values = ascending(axis)
-            counts = np.bincount(positions(rows[axis["column"]], values), minlength=len(values))
+            counts = np.bincount(positions(rows[axis["column"]], values) + 1, minlength=len(values) + 1)[1:]
             records += [
                 (dataset, method, axis["name"], v, n, n / len(rows))
                 for v, n in zip(values, counts, strict=True)
             ]
-    frame = pd.DataFrame(records, columns=_CHOICES)
+    frame = pd.DataFrame(records, columns=[*_KEYS, "value", "count", "share"])
     return frame.assign(value=pd.Series([record[3] for record in records], dtype=object))
 
 
-def edge_frame(source: Source) -> pd.DataFrame:
+def edge_frame(view: View) -> pd.DataFrame:
     """A row for each data set, method and numeric parameter, with the shares of choices held by each edge.
 
     Ties go to the most regularised cell, so a parameter that makes no difference is always chosen at one
     edge. An edge counts only if every cell tied for the best lies on it.
     """
-    axes = {method: [axis for axis in source.axes(method) if is_numeric(axis)] for method in source.methods}
+    axes = {method: [axis for axis in view.axes(method) if is_numeric(axis)] for method in view.methods}
     columns = list(dict.fromkeys(axis["column"] for own in axes.values() for axis in own))
+    best = _tied_ranges(view, columns)
+    grids = {method: grid_of(view, method) for method in set(best["method"]) if not view.is_product(method)}
     records = []
-    for (dataset, method), rows in _tied_ranges(source, columns).groupby(["dataset", "method"], sort=False):
+    for (dataset, method), rows in best.groupby(["dataset", "method"], sort=False):
         for axis in axes[method]:
             values, i = ascending(axis), columns.index(axis["column"])
-            usual = values[np.bincount(positions(rows[f"chosen{i}"], values)).argmax()]
-            low, high = (rows[f"high{i}"] == values[0]).mean(), (rows[f"low{i}"] == values[-1]).mean()
-            figures = values[0], values[-1], usual, len(rows), low, high
-            records.append((dataset, method, axis["name"], *figures, _advice(axis, low, high)))
-    return pd.DataFrame(records, columns=[*_EDGES, "widen"])
+            chosen = pd.Series(positions(rows[f"chosen{i}"], values))
+            usual = values[chosen[chosen >= 0].mode()[0]] if (chosen >= 0).any() else None
+            low, high = rows[f"high{i}"] == values[0], rows[f"low{i}"] == values[-1]
+            # A choice speaks of a parameter only if it beat cells that differ in nothing else.
+            line = (
+                _line_lengths(grids[method], axis)[rows["point"]].to_numpy()
+                if method in grids
+                else len(values)
+            )
+            advice = _advice(axis, *(_is_crowded(edge, line) for edge in (low, high)))
+            figures = values[0], values[-1], usual, len(rows), low.mean(), high.mean(), advice
+            records.append((dataset, method, axis["name"], *figures))
+    return pd.DataFrame(records, columns=_KEYS + _EDGES)
 
 
-def _tied_ranges(source: Source, columns: list[str]) -> pd.DataFrame:
+def _tied_ranges(view: View, columns: list[str]) -> pd.DataFrame:
     """For each selection, its value of each column, and the least and greatest among the cells tied with it."""
-    best = source.tuned[source.tuned["status"] == "ok"]
-    best = best[[*UNIT, "cv_mse"]].assign(**{f"chosen{i}": best[name] for i, name in enumerate(columns)})
+    good = view.good
+    best = good[[*UNIT, "point"]].assign(**{f"chosen{i}": good[name] for i, name in enumerate(columns)})
     if best.empty or not columns:
         return best
+    # A tied cell that lacks the parameter lies on neither edge.
     ranges = ", ".join(
-        f"min(TRY_CAST(cells.{name} AS DOUBLE)) AS low{i}, max(TRY_CAST(cells.{name} AS DOUBLE)) AS high{i}"
+        f"min(coalesce(TRY_CAST({name} AS DOUBLE), '-inf')) AS low{i}, "
+        f"max(coalesce(TRY_CAST({name} AS DOUBLE), 'inf')) AS high{i}"
         for i, name in enumerate(map(identifier, columns))
     )
-    with connect(source) as connection:
-        connection.register("best", best[[*UNIT, "cv_mse"]])
+    loss = own_column(view, good, "loss")
+    with connect(view) as connection:
+        connection.register("best", best[UNIT].assign(bound=loss + TIE * abs(loss)))
         found = connection.sql(
             f"""
-            SELECT dataset, method, replication, {ranges}
-            FROM cells JOIN best USING (dataset, method, replication)
-            WHERE cells.cv_mse <= best.cv_mse * {1 + TIE} GROUP BY ALL
+            SELECT dataset, method, replication, {ranges} FROM cells JOIN best USING (dataset, method, replication)
+            WHERE {own_loss(view)} <= best.bound GROUP BY ALL
             """
         ).df()
     return best.merge(found, on=UNIT)
 
 
-def _advice(axis: AxisEntry, low: float, high: float) -> str:
-    values = ascending(axis)
-    # With two values every choice is on an edge. With more, an edge must hold over its even share.
-    if len(values) < 3:
-        return ""
-    crowded = max(0.25, 1.5 / len(values))
-    floor = values[0] == 0 or (isinstance(values[0], int) and values[0] == 1 and values[1] == 2)
-    ways = [way for way, share in (("down", 0 if floor else low), ("up", high)) if share >= crowded]
+def _line_lengths(grid: pd.DataFrame, axis: AxisEntry) -> pd.Series:
+    """By point, how many values of this axis the grid has at the point's other values."""
+    line = alike(grid.assign(**{axis["name"]: grid[axis["name"]] < 0}))
+    return pd.Series(np.bincount(line)[line], grid.index)
+
+
+def _is_crowded(on_edge: pd.Series, line: Any) -> bool:
+    """With two values every choice is on an edge. With more, an edge must hold well over its even share."""
+    return bool((on_edge & (line >= 3)).mean() >= max(0.25, 1.5 / max(np.max(line), 1)))
+
+
+def _advice(axis: AxisEntry, down: bool, up: bool) -> str:
+    """None towards a value that may not exist. Of another library's parameter, 1 is often the limit."""
+    values: list[Any] = ascending(axis)
+    is_count = all(float(value).is_integer() for value in values) and not (
+        "high" in axis or axis["direction"]
+    )
+    floor = values[0] <= 0 or (values[0] <= 2 and is_count) or (values[0] == 1 and isinstance(values[0], int))
+    ceiling = values[-1] == axis.get("high", 1)
+    ways = ["down"] * (down and not floor) + ["up"] * (up and not ceiling)
     return "both" if len(ways) == 2 else "".join(ways)
 
 
@@ -105,45 +121,48 @@ def _cures(part: pd.DataFrame) -> dict[str, list[str]]:
     return {cure: datasets for cure, datasets in found.items() if datasets}
 
 
-def tuning_table(source: Source) -> Table:
-    frame, chosen = edge_frame(source), choices(source.as_tuned())
+def tuning_table(view: View) -> Table:
+    view = replace(view, selected=view.tuned, rule=None)
+    frame, selections = edge_frame(view), view.good["method"].value_counts()
     edges = dict(iter(frame.groupby(["method", "parameter"])))
-    several = len(source.datasets) > 1
+    several = len(view.datasets) > 1
     rows = []
+    chosen = choices(view).sort_values(
+        "method", key=lambda names: names.map(view.methods.index), kind="stable"
+    )
     for (method, parameter), counts in chosen.groupby(["method", "parameter"], sort=False):
         totals = counts.groupby(counts["value"].map(setting), sort=False)["count"].sum()
-        usual = Entry(totals.idxmax()), number(f"{totals.max() / totals.sum():.0%}")
+        usual = (
+            Entry(totals.idxmax() if totals.any() else ""),
+            number(f"{totals.max() / selections[method]:.0%}"),
+        )
         if (part := edges.get((method, parameter))) is None:
-            figures = Entry(f"{len(totals)} values"), *usual, *[Entry("")] * 3
+            figures = Entry(count(len(totals), "value")), *usual, *[Entry("")] * 3
         else:
-            shares = (
-                (part[edge] * part["n"]).sum() / part["n"].sum() for edge in ("at_lowest", "at_highest")
-            )
+            shares = (np.average(part[edge], weights=part["n"]) for edge in ("at_lowest", "at_highest"))
             cures = [f"{cure} ({len(names)})" if several else cure for cure, names in _cures(part).items()]
-            grid = Entry(f"{totals.index[0]} to {totals.index[-1]}")
+            grid = Entry(" to ".join(dict.fromkeys(totals.index[[0, -1]])))
             figures = grid, *usual, *(number(f"{share:.0%}") for share in shares), Entry(", ".join(cures))
-        rows.append(Row((Entry(label(parameter)), *figures), method))
-    rows.sort(key=lambda row: source.methods.index(row.group))
+        rows.append(Row((Entry(view.labels.column(parameter)), *figures), view.labels(method)))
     notes = [
         "Lowest, Highest: the share of replications whose best cells all lie on that edge of the grid.",
-        "Widen: where that share is at least 25%, and 1.5 times an even share.",
+        "Widen: where that share is at least 25%, and 1.5 times an even share, unless the edge may be a limit.",
     ]
     if several:
-        notes.append(f"Shares pool the {len(source.datasets)} data sets; in brackets, on how many to widen.")
+        notes.append(f"Shares pool the {len(view.datasets)} data sets; in brackets, on how many to widen.")
     header = "Parameter", "Grid", "Most chosen", "Share", "Lowest", "Highest", "Widen"
-    title = f"Values chosen by cross-validation{source.as_tuned().marks}"
-    return Table(
-        frame, (Layout(title, header, tuple(rows), tuple(notes if rows else ["Nothing was tuned."])),)
-    )
+    title = f"Values chosen by cross-validation{view.caveat}"
+    layout = Layout(title, header, tuple(rows), tuple(notes if rows else ["Nothing was tuned."]))
+    return Table(frame, (layout,), view.labels)
 
 
-def edge_findings(source: Source, frame: pd.DataFrame) -> list[str]:
+def edge_findings(view: View, frame: pd.DataFrame) -> list[str]:
     """The edges that are crowded on most of the data sets."""
     cures = [
-        f"{method}'s {label(parameter)} {cure}"
+        f"{view.labels(method)}'s {view.labels.column(parameter)} {cure}"
         for (method, parameter), part in frame.groupby(["method", "parameter"], sort=False)
         for cure, datasets in _cures(part).items()
-        if 2 * len(datasets) > len(source.datasets)
+        if 2 * len(datasets) > len(view.datasets)
     ]
     return (
         [f"Choices pile up at the edge of a grid. Consider extending {listing(cures, 6)}."] if cures else []

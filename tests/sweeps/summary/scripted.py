@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import ClassVar
-from unittest import mock
 from zlib import crc32
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 import sweeps
 from ssrmodels import GridCV
 from ssrmodels.core.parameters import Parameter
+from tests.sweeps.sweeping import drive, run
 
 GRID = {"sigma2": [1.0, 4.0], "C": [0.25, 4.0, 64.0]}
 AWKWARD = ["a_b & <i>50%</i> {x}", "=1+1", "[1] *x* | $y$ \\z #~^", "_ν-σ² -- 中 'é\""]
@@ -48,11 +48,11 @@ class Scripted(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X):
-        dataset, replication, test, noise, truth = np.asarray(X).T
+        dataset, replication, test, noise, rest = np.asarray(X).T
         where = {"dataset": int(dataset[0]), "replication": int(replication[0]), "method": self.method}
         values = {"sigma2": self.sigma2, "C": self.C, "nu": self.nu, "other": self.other}
         held_out, tested = (self.error(SimpleNamespace(**where, **values, test=t)) for t in (False, True))
-        return truth + noise * np.sqrt(np.where(test, tested, held_out))
+        return rest + noise * (1 + np.sqrt(np.where(test, tested, held_out)))
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Draw:
         rng, test = streams(replication), np.arange(12) >= 8
         y, noise = rng.normal(size=(2, 12))
         y[test], noise[test] = y[0] + np.arange(4), [1, -1, -1, 1]
-        X = np.c_[np.tile([self.dataset, replication], (12, 1)), test, noise, y]
+        X = np.c_[np.tile([self.dataset, replication], (12, 1)), test, noise, y - noise]
         return sweeps.Sample(X[~test], y[~test], X[test], y[test], n_hidden=self.hidden)
 
 
@@ -83,15 +83,14 @@ def scripted(datasets=None, methods=None, replications=6, error=bowl, **settings
     return sweeps.Sweep(data, searches, replications, folds=2, **settings)
 
 
-def run(sweep, out, **options):
-    return sweep.run(out, executor="serial", progress=False, **options)
-
-
 def interrupted(sweep, out):
     """The folder after Ctrl-C, once the sweep is recorded and before it has computed anything."""
-    with (
-        mock.patch("sweeps.run.executors.Executor.run", side_effect=KeyboardInterrupt),
-        pytest.raises(KeyboardInterrupt),
-    ):
-        run(sweep, out)
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    with pytest.MonkeyPatch.context() as patch:
+        drive(patch, stop)
+        with pytest.raises(KeyboardInterrupt):
+            run(sweep, out)
     return sweeps.load(out)

@@ -74,7 +74,7 @@ def test_query_prints_each_format(awkward):
     assert printed("query", awkward, sql, "--format", "csv") == "method,nil,n,x\n'=1+1,,-2,1.5e-07\n"
     assert printed("query", awkward, sql).splitlines()[-1].split() == ["=1+1", "-2", "1.5e-7"]
     assert printed("query", awkward, sql, "--format", "markdown").startswith("| method | nil |")
-    assert r"$1.5{\times}10^{-7}$" in printed("query", awkward, sql, "--format", "latex")
+    assert r"1.5${\times}10^{-7}$" in printed("query", awkward, sql, "--format", "latex")
 
 
 def test_a_long_answer_streams_as_csv_and_is_refused_otherwise(awkward):

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from sweeps import SweepError
 from sweeps.summary import Table
 from sweeps.summary.printing.layout import Entry, Layout, Row, number
-from tests.sweeps.summary.scripted import AWKWARD
+from tests.sweeps.summary.scripted import AWKWARD, GRID
 
 needs_latex = pytest.mark.skipif(
     not (shutil.which("pdflatex") and shutil.which("pdftotext")), reason="needs pdflatex and pdftotext"
@@ -50,10 +50,11 @@ class Cells(HTMLParser):
             self.cells[-1] += data
 
 
-def compiled(folder, tables, preamble=""):
-    body = "\n".join(table.to_latex() for table in tables)
+def compiled(folder, tables, preamble="", options="", **settings):
+    body = "\n".join(table.to_latex(**settings) for table in tables)
     document = (
-        rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}\begin{{document}}" + f"\n{body}\n"
+        rf"\documentclass[{options}]{{article}}\usepackage{{booktabs}}{preamble}\begin{{document}}"
+        + f"\n{body}\n"
     )
     (folder / "paper.tex").write_text(document + r"\end{document}", encoding="utf-8")
     done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=folder, capture_output=True, input=b"")
@@ -97,13 +98,58 @@ def test_names_stay_text_in_latex(tmp_path):
 
 
 @needs_latex
-def test_every_table_compiles_with_booktabs_alone_and_fits_the_page(tmp_path, wide, awkward, fitted):
+@pytest.mark.parametrize("options", ["", "twocolumn"])
+def test_every_table_compiles_with_booktabs_alone_and_fits_the_page(tmp_path, wide, awkward, fitted, options):
     alphabet = [chr(code) for code in (*range(33, 0x250), *range(0x391, 0x3CA), 0x4E2D, 0x1F600)]
     tables = [table_of(alphabet), table_of(["a very long name " * 8]), wide.means(spread="none")]
     for results in (wide, awkward):
         tables += [results.table(), results.ranks(), results.tuning(), results.gap(), results.failures()]
-    printed = compiled(tmp_path, [*tables, fitted.table(), fitted.tuning()])
-    assert printed.count("(continued)") > 10
+    printed = compiled(tmp_path, [*tables, fitted.table(), fitted.tuning()], options=options)
+    assert printed.count("(continued)") > 5
+
+
+@needs_latex
+@pytest.mark.parametrize("wide_float", [None, True, False])
+def test_seven_methods_make_one_float_in_two_columns(tmp_path, wide, wide_float):
+    table = wide.subset(list(wide.manifest["datasets"])[:4], list(wide.manifest["methods"])[:7]).means(
+        marks=True
+    )
+    settings = {"caption": "Errors, in 100% of runs", "label": "tab:errors", "wide": wide_float}
+    source = table.to_latex(**settings)
+    assert re.findall(r"\\begin\{(table\*?)\}", source) == ["table" if wide_float is False else "table*"]
+    assert r"\label{tab:errors}" in source
+    assert "Errors, in 100% of runs" in compiled(tmp_path, [table], options="twocolumn", **settings)
+
+
+def test_a_bare_tabular_is_whole(wide):
+    source = wide.means().to_latex(bare=True)
+    assert re.findall(r"\\begin\{(\w+)", source) == ["tabular"]
+    assert len(re.findall(r"\d \(\d", source)) == 15 * 20
+
+
+def test_display_names_are_mathematics_only_if_asked(made):
+    results = made({"$d$": {}}, {"A": GRID, "B": {}}, 2, labels={"A": r"$\nu$-TWSVR_1"})
+    assert r"\$\textbackslash{}nu\$-TWSVR\_1" in results.table().to_latex()
+    named = results.with_labels({"mse": "$E^2$"}, math=True)
+    for table in (named.table(), named.tuning(), named.gap()):
+        assert r"$\nu$-TWSVR\_1" in table.to_latex()
+        assert "ν-TWSVR_1" in str(table)
+        assert table.frame["method"][0] == "A"
+    assert r"$E^2$ on \$d\$" in named.table().to_latex()
+    assert r"| $\nu$-TWSVR_1 |" in named.table().to_markdown()
+    assert named.plot.distributions().axes[0].get_yticklabels()[0].get_text() == r"$\nu$-TWSVR_1"
+
+
+@pytest.mark.parametrize("suffix", ["txt", "md", "tex", "csv", "html"])
+def test_a_table_replaces_a_table_and_nothing_else(fitted, tmp_path, suffix):
+    path = tmp_path / f"paper.{suffix}"
+    path.write_text("my,own\nwork,here\n")
+    with pytest.raises(SweepError, match="left alone"):
+        fitted.means().save(path)
+    assert path.read_text() == "my,own\nwork,here\n"
+    fitted.tuning().save(path, overwrite=True)
+    for table in (fitted.table(), fitted.failures(), fitted.means()):
+        table.save(path)
 
 
 def test_a_wide_table_is_cut_into_panels_that_lose_nothing(wide):

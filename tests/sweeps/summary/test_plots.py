@@ -1,14 +1,13 @@
 """Plots hold the right numbers, and save."""
 
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from sweeps import SweepError
-from sweeps.summary.plots.ranks import cliques
-from sweeps.summary.statistics import Friedman
-from sweeps.summary.tables.ranking import Ranking
+from sweeps.summary.plots.metrics import cliques
 
 PLOTS = {
     "differences": lambda plot: plot.differences(),
@@ -72,10 +71,31 @@ def test_the_tube_follows_the_noise(fitted):
     assert noisy > 3 * quiet > 0
 
 
-@pytest.mark.parametrize(("p", "expected"), [(0.01, [(0, 1), (1, 3)]), (0.2, [(0, 4)])])
-def test_bars_join_methods_that_are_not_told_apart(p, expected):
-    test = Friedman(np.array([2.2, 1.3, 3.0, 5.0, 3.1]), 10, 20.0, p, critical_difference=1.0)
-    assert cliques(Ranking(list("abcde"), test, [], False)) == expected
+def test_bars_join_methods_that_are_not_told_apart():
+    ranks = np.array([1.3, 2.2, 3.0, 3.1, 5.0])
+    assert cliques(SimpleNamespace(methods="abcde", differs=ranks - ranks[:, None] > 1)) == [(0, 1), (1, 3)]
+
+
+def test_an_axis_says_when_it_is_logarithmic(made):
+    datasets = {f"f{n}": {"family": "f", "factors": {"n": n}} for n in (10, 100, 1000)}
+    grid = {"C": [1, 10, 100], "other": [1, 2, 9]}
+    results = made(datasets, {"A": grid}, 2, lambda cell: cell.C * 100.0 ** (cell.dataset + cell.replication))
+    heatmap = results.plot.heatmap("A", "C", "other")
+    assert (heatmap.axes[0].get_xlabel(), heatmap.axes[0].get_ylabel()) == ("log scale", "not to scale")
+    figures = results.plot.curves("n"), results.plot.distributions(), heatmap
+    axes = [axis for figure in figures for panel in figure.axes for axis in (panel.xaxis, panel.yaxis)]
+    assert [axis.get_label_text() for axis in axes if axis.get_scale() == "log"] == ["log scale"] * 8
+
+
+@pytest.mark.parametrize("suffix", ["pdf", "png", "svg", "eps"])
+def test_a_plot_replaces_a_figure_and_nothing_else(fitted, tmp_path, suffix):
+    figure, path = fitted.subset(["quiet"]).plot.differences(), tmp_path / f"paper.{suffix}"
+    path.write_text("mine")
+    with pytest.raises(SweepError, match="left alone"):
+        figure.savefig(path)
+    assert path.read_text() == "mine"
+    figure.savefig(path, overwrite=True, dpi=30)
+    figure.savefig(path, dpi=30)
 
 
 def test_a_wide_study_fits_a_page(wide):

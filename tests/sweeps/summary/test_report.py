@@ -85,6 +85,16 @@ def test_a_callers_findings_last_as_long_as_the_results(made):
     assert "Use B." not in Path(results.subset(methods=["A"]).report()).read_text("utf-8")
 
 
+@pytest.mark.parametrize("name", ["report.html", "findings.json", "elsewhere.html"])
+def test_a_report_leaves_the_users_files_alone(made, name):
+    results = made(methods={"A": {}}, replications=1)
+    mine = Path(results.store.folder.location, name)
+    mine.write_text("mine")
+    with pytest.raises(sweeps.SweepError, match="left alone"):
+        results.report(mine if name == "elsewhere.html" else None, findings=["Use A."])
+    assert mine.read_text() == "mine"
+
+
 def fail(cell):
     raise RuntimeError("no")
 

@@ -9,7 +9,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.power import TTestPower
 
 from examples.interval_coverage import Design, coverage
-from sweeps.summary.statistics import friedman, holm, paired, ranks, replications_needed
+from sweeps.summary.statistics import critical_difference, friedman, holm, paired, ranks, replications_needed
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 
@@ -91,13 +91,16 @@ def test_more_splits_cannot_resolve_a_difference_below_the_overlaps_floor():
 def test_friedman_is_scipys_with_ties(seed, n, k):
     losses = np.random.default_rng(seed).integers(0, 6, size=(n, k)).astype(float)
     losses[0] = np.arange(k)
-    ours, theirs = friedman(losses), stats.friedmanchisquare(*losses.T)
-    assert ranks(losses) == pytest.approx(stats.rankdata(losses, axis=1))
-    assert (ours.statistic, ours.p) == pytest.approx((theirs.statistic, theirs.pvalue), abs=1e-9)
+    ranked = np.array([ranks(row * (1 + 1e-9 * np.arange(k))) for row in losses])
+    assert ranked == pytest.approx(stats.rankdata(losses, axis=1))
+    assert friedman(ranked) == pytest.approx(tuple(stats.friedmanchisquare(*losses.T)), abs=1e-9)
 
 
-@pytest.mark.parametrize("k", [2, 3, 5, 15, 100])
-def test_the_critical_difference_is_nemenyis(k):
-    q = stats.studentized_range.ppf(0.95, k, np.inf) / math.sqrt(2)
-    result = friedman(np.random.default_rng(0).normal(size=(9, k)))
-    assert result.critical_difference == pytest.approx(q * math.sqrt(k * (k + 1) / 54), rel=1e-5)
+def test_friedman_of_two_methods_is_the_sign_test():
+    assert friedman(np.array([[1, 2]] * 7 + [[2, 1], [1.5, 1.5]]))[0] == (7 - 1) ** 2 / 8
+    assert friedman(np.full((4, 3), 2.0)) == (0, 1)
+
+
+@pytest.mark.parametrize(("k", "q"), [(2, 1.960), (4, 2.569), (10, 3.164)])
+def test_the_critical_difference_follows_nemenyis_table(k, q):
+    assert critical_difference(9, k) == pytest.approx(q * math.sqrt(k * (k + 1) / 54), rel=1e-3)

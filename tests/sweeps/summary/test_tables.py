@@ -1,14 +1,16 @@
 """Means, comparisons, published figures and ranks, against pandas, SciPy and statsmodels on the raw files."""
 
 import re
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.metrics import r2_score, root_mean_squared_error
 from statsmodels.stats.multitest import multipletests
 
-from sweeps import SweepError
+from sweeps import Metric, SweepError
 from tests.sweeps.summary.scripted import GRID, bowl
 
 
@@ -84,7 +86,7 @@ def test_repeated_splits_get_the_corrected_test_and_the_table_names_it(made):
     ratios = table.frame["difference_se"] / plain.frame["difference_se"]
     np.testing.assert_allclose(ratios, [np.sqrt(1 + 12 * 4 / 16), 1])
     assert "corrected resampled t-test on real; paired t-test on the others" in flowing(table)
-    assert "Intervals on real hold for these very rows only" in flowing(plain)
+    assert "intervals on real hold for these very rows only" in flowing(plain)
 
 
 def test_an_unresolved_difference_says_how_many_replications_would_resolve_it(made):
@@ -184,6 +186,53 @@ def test_ranks_count_a_family_once(wide):
     assert frame["p"].iloc[0] == pytest.approx(stats.friedmanchisquare(*blocks.to_numpy().T).pvalue)
 
 
+def test_wilcoxons_test_within_a_data_set_is_scipys(made):
+    results = made(replications=12)
+    values = by_replication(results)
+    row = results.comparisons(test="wilcoxon").frame.iloc[0]
+    assert row["p"] == pytest.approx(stats.wilcoxon(values["B"], values["A"]).pvalue)
+
+
+def test_ranks_that_disagree_with_the_mean_give_no_verdict(made):
+    def error(cell):
+        return 1 if cell.method == "A" else 500 if cell.replication == 0 else 0.5 + 0.01 * cell.replication
+
+    row = made(replications=16, error=error).comparisons(test="wilcoxon").frame.iloc[0]
+    assert (row["p"] < 0.05, row["verdict"]) == (True, "unresolved")
+
+
+def test_wilcoxons_test_across_data_sets_takes_relative_differences(wide):
+    names = ["LapRLS mean 4", "LapRLS mean 5", "LapRLS mean 6"]
+    frame = wide.subset(methods=names).ranks(test="wilcoxon").frame
+    means = stored(wide).groupby(["dataset", "method"])["mse"].mean().unstack()
+    shares = [(means[a] - means[b]) / (means[a] + means[b]) for a, b in combinations(frame["method"], 2)]
+    p = [stats.wilcoxon(share.groupby(share.index.str.split().str[0]).mean()).pvalue for share in shares]
+    np.testing.assert_allclose(frame["p_holm"][1:], multipletests(p, method="holm")[1][:2])
+
+
+def test_rmse_and_r2_are_scikit_learns(fitted):
+    scored = fitted.with_metric("a", root_mean_squared_error).with_metric("b", Metric(r2_score, False))
+    ours, theirs = (scored.table(names).frame for names in (["rmse", "r2"], ["a", "b"]))
+    pd.testing.assert_frame_equal(ours.drop(columns="metric"), theirs.drop(columns="metric"))
+    assert "R²" in str(fitted.gap("r2"))
+
+
+def test_marks_digits_and_nested_rows(made):
+    levels = [(noise, sd) for noise in ("flat", "bell") for sd in (0.1, 0.2)]
+    datasets = {f"{n}{sd}": {"family": "f", "factors": {"noise": n, "sd": sd}} for n, sd in levels}
+    error = shifted({"A": 0, "B": -0.5, "C": 1}, 1e-4)
+    results = made(datasets | {"real": {}}, {name: {} for name in "ABC"}, 3, error)
+    assert results.means(spread="none", digits=1, marks=True).to_markdown().splitlines()[2:9] == [
+        "| Data set | noise | sd | A | B | C |",
+        "| :--- | :--- | :--- | ---: | ---: | ---: |",
+        "| f | flat | 0.1 | 1.0 | **0.5†** | 2.0‡ |",
+        "|  |  | 0.2 | 1.0 | **0.5†** | 2.0‡ |",
+        "|  | bell | 0.1 | 1.0 | **0.5†** | 2.0‡ |",
+        "|  |  | 0.2 | 1.0 | **0.5†** | 2.0‡ |",
+        "| real |  |  | 1.0 | **0.5†** | 2.0‡ |",
+    ]
+
+
 def test_learned_values_and_times_are_tabulated_like_metrics(fitted):
     frame = fitted.means(["fit_epsilon1", "seconds"]).frame
     tube = frame[frame["metric"] == "fit_epsilon1"]
@@ -191,19 +240,23 @@ def test_learned_values_and_times_are_tabulated_like_metrics(fitted):
     assert tube["mean"].iloc[1] > 3 * tube["mean"].iloc[0] > 0
     seconds = frame[frame["metric"] == "seconds"]
     assert (seconds["mean"] * 5).sum() == pytest.approx(stored(fitted, "timings")["seconds"].sum())
-    assert re.search(r"Data set +ε1 +ε2", fitted.overview())
+    assert re.search(r"Data set +sd +ε1 +ε2", fitted.overview())
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda r: r.table("msee"), "no metric 'msee'. Choose from 'mse'"),
+        (lambda r: r.table("msee"), "no metric 'msee'. Did you mean 'mse'"),
         (lambda r: r.table(baseline="Z"), "no method 'Z'. Choose from 'A' or 'B'"),
         (lambda r: r.table(by="noise"), "no factor 'noise'"),
-        (lambda r: r.table(spread="var"), "Unknown spread"),
-        (lambda r: r.table(test="sign"), "Unknown test"),
+        (lambda r: r.table(spread="var"), "no spread 'var'"),
+        (lambda r: r.table(test="sign"), "no test 'sign'"),
         (lambda r: r.subset(datasets=[]), "at least one data set"),
         (lambda r: r.subset(methods="A").comparisons(), "Nothing to compare"),
+        (lambda r: r.means(digits=-1), "whole number"),
+        (lambda r: r.with_labels({"Z": "z"}), "no name 'Z'"),
+        (lambda r: r.with_labels({"A": "B"}), "same display name"),
+        (lambda r: r.means().to_latex(label="a}b"), "only letters"),
         (lambda r: r.ranks(), "two independent data sets"),
         (lambda r: r.gap("n_support"), "ranked metric"),
     ],

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.stats import loguniform
 from sklearn.metrics import max_error, mean_absolute_error
 
-from sweeps import Metric, SweepError
-from tests.sweeps.summary.scripted import GRID, luck
+from ssrmodels import SVR, GridCV, RandomCV
+from sweeps import Metric, Sweep, SweepError, synthetic
+from tests.sweeps.summary.scripted import GRID, luck, run
 
 
 def test_choices_count_the_selected_values(fitted):
@@ -33,6 +35,76 @@ def test_a_crowded_edge_says_which_way_to_widen(made, error, widen, words):
     assert words in str(table)
     # The width makes no difference here, so its ties all went to one edge, which is no reason to widen.
     assert frame.loc["sigma2", ["most_chosen", "at_highest", "widen"]].tolist() == [4, 0, ""]
+
+
+@pytest.mark.parametrize(
+    ("grid", "error", "widen"),
+    [
+        ({"nu": [0.25, 0.5, 1]}, lambda cell: 2 - cell.nu, ""),
+        ({"C": [0.25, 0.5, 1]}, lambda cell: 2 - cell.C, "up"),
+        ({"other": [0.25, 0.5, 1.0]}, lambda cell: 2 - cell.other, ""),
+        ({"other": [1, 3, 5]}, lambda cell: cell.other, ""),
+        ([{"C": [1], "other": ["x"]}, {"C": [2, 4, 8], "other": ["y"]}], lambda cell: cell.C, ""),
+        ([{"C": [1], "other": ["x"]}, {"C": [2, 4, 8]}], lambda cell: 1 / cell.C, "up"),
+        ([{"other": ["x"]}, {"C": [2, 4, 8]}], lambda cell: 1 if cell.other else 8 / cell.C, ""),
+    ],
+)
+def test_advice_is_right_or_absent(made, grid, error, widen):
+    assert made(None, {"A": grid}, 2, error).tuning().frame["widen"].tolist() == [widen]
+
+
+def test_the_rule_moves_only_what_is_known_to_regularise(made):
+    def error(cell):
+        return 1 + 0.001 * (cell.other == 0) + 0.001 / cell.C
+
+    methods = {"A": {"C": [1, 4], "other": [0, 1]}, "B": {"other": [0, 1]}}
+    results = made(None, methods | {"list": [{"nu": [0.1]}, {"C": [2, 4]}]}, 2, error)
+    ruled = results.one_standard_error()
+    assert ruled.selected[["C", "other"]].fillna(-1).values.tolist()[::2] == [[1, 1], [-1, 1], [2, -1]]
+    assert "but not for B" in " ".join(str(ruled.means()).split())
+    with pytest.raises(SweepError, match="which way"):
+        results.subset(methods="B").one_standard_error()
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    """Random draws, a list of grids, and each method's own loss, of which one is negative."""
+    draws = {"C": loguniform(0.01, 100), "sigma2": loguniform(0.01, 10)}
+    grids = [
+        {"kernel": ["linear"], "C": [1, 4]},
+        {"C": [0.1, 1, 10], "sigma2": [0.1, 1], "degree": [2, 3, 4]},
+    ]
+    methods = {
+        "random": RandomCV(SVR(), draws, n_iter=30, scoring="mae"),
+        "list": GridCV(SVR(), grids),
+        "own": GridCV(SVR(), {"C": [0.1, 1, 10], "degree": [2, 3, 4]}, scoring=lambda y, p: abs(y - p) - 9),
+    }
+    sweep = Sweep({"sine": synthetic("sine", rows=30)}, methods, 4, 3)
+    return run(sweep, tmp_path_factory.mktemp("drawn"))
+
+
+@pytest.mark.parametrize(("method", "loss"), [("random", "cv_mae"), ("own", "cv_loss")])
+def test_the_rule_follows_each_methods_loss(drawn, method, loss):
+    axes = drawn.manifest["methods"][method]["axes"]
+    for row in drawn.one_standard_error().selected.query("method == @method").itertuples():
+        cells = drawn.cells.query("method == @method and replication == @row.replication")
+        best = cells.loc[cells[loss].idxmin()]
+        near = cells[cells[loss] <= best[loss] + best[f"{loss}_se"]].to_dict("records")
+        assert (
+            row.point == min(near, key=lambda c: [a["values"].index(c[a["column"]]) for a in axes])["point"]
+        )
+
+
+def test_draws_and_lists_of_grids_have_their_tables_and_plots(drawn):
+    frame = drawn.tuning().frame
+    assert not frame.query("method == 'random' or parameter == 'degree'")["widen"].any()
+    counts = drawn.choices().query("method == 'list'").groupby("parameter")["count"].sum()
+    assert counts["C"] == counts["kernel"] + counts["sigma2"] == 4
+    dots = drawn.plot.heatmap("random", "C", "sigma2").axes[0].collections[0]
+    means = drawn.cells.query("method == 'random'").groupby(["C", "sigma2"])["mse"].mean().reset_index()
+    np.testing.assert_allclose(sorted(np.c_[dots.get_offsets(), dots.get_array()].tolist()), means)
+    image = drawn.plot.heatmap("list", "C", "sigma2").axes[0].collections[0].get_array()
+    assert image.mask.all(axis=0).tolist() == [False, False, True, False]
 
 
 def test_nothing_lies_below_zero(made):
