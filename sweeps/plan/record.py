@@ -4,13 +4,17 @@ import platform
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from datetime import UTC, datetime
 from functools import cache
+from hashlib import sha256
 from importlib import metadata
 from math import isfinite
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ssrmodels.core.grid import Axis
 from ssrmodels.core.identity import plain
@@ -96,6 +100,10 @@ def _folds(folds: Any) -> int:
 def _metric(name: str, metric: Metric, old: Manifest | None, stale: Stale, found: Survey) -> MetricEntry:
     """Cells that are older than a metric get it only if their predictions are stored."""
     entry: MetricEntry = {"lower_is_better": metric.lower_is_better}
+    # By its value on fixed rows, two folders can tell whether they mean the same by a name.
+    with suppress(Exception), np.errstate(all="ignore"):
+        value = metric.score(truth := np.linspace(1, 2, 8), truth[None, ::-1] ** 2)[0]
+        entry["probe"] = sha256(f"{value:.6g}".encode()).hexdigest()[:8]
     if old and (found.state.any() or found.inactive):
         stored = old["metrics"].get(name)
         if stored is None or stored.get("added_later") or name in stale["metrics"]:
@@ -175,6 +183,7 @@ def _method(method: Method, columns: Mapping[str, ColumnEntry]) -> MethodEntry:
         "loss": LOSSES[method.loss][0],
         "loss_se": LOSSES[method.loss][1],
         "cells": method.grid.size,
+        "listed": method.grid.listed is not None,
         "axes": [_axis(axis, declared(search.estimator), columns) for axis in method.grid.axes],
     }
 

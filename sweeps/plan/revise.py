@@ -114,7 +114,8 @@ class Revision:
         for name in self.stale["metrics"] & set(cells.column_names):
             cells = with_column(cells, name, [None] * len(cells))
         for name, metric in self._new_metrics.items():
-            values = np.full(len(cells), np.nan)
+            # A metric that left the sweep and has come back keeps the values that it had.
+            values = cells[name].to_numpy().copy()
             values[predicted] = _scores(name, metric, predictions)
             cells = with_column(cells, name, np.ma.masked_array(values, np.isnan(values)))
 

@@ -21,6 +21,7 @@ from sweeps.store.manifest import Kind, MetricEntry
 from sweeps.store.schema import KEYS, LOSSES
 
 NOISE = "±"
+FAILS = "now fails with"
 # The share of a method's time that its first run may spend on witnesses, if that is more than a moment.
 _SHARE, _MOMENT = 0.02, 0.2
 
@@ -95,7 +96,7 @@ def disagreements(
             if differs.any():
                 before, after = then[differs].iloc[0], now[differs].iloc[0]
                 how = f"had {column} {before[column]:.9g}, and now has {after.get(column, np.nan):.9g}"
-                how = how if after["status"] == "ok" else f"now fails with {' '.join(after['error'].split())}"
+                how = how if after["status"] == "ok" else f"{FAILS} {' '.join(after['error'].split())}"
                 kind: Kind = "metrics" if column in metrics else "methods"
                 name = column if column in metrics else str(method)
                 found.setdefault((kind, name), Change(kind, name, f"{_cell(layout, after)} {how}"))

@@ -157,6 +157,7 @@ class Driver:
                 *(layout.first_cell(p.dataset, p.method, p.replications[0]) + p.cells for p in again),
             ]
         )
+        self._sparse = {layout.methods[p.method] for p in again if len(p.cells) == 1 < layout.sizes[p.method]}
         self._witnesses = Schedule(definition, again, found.clock)
         self._schedule = Schedule(definition, parts, found.clock, wary=True)
         self._testimony, self._stored = Testimony(), list[pd.DataFrame]()
@@ -171,15 +172,22 @@ class Driver:
             executor.run(work, self._take, self._arrive, self._schedule.seconds())
         seconds = time.monotonic() - started
         manifest["runs"][-1].update({"seconds": round(seconds, 3), "cells": self.progress.done})
-        unrepeatable = self._testimony.against(self._stored, self.definition, manifest)
-        for kind, name in self._testimony.ran:
-            # A witness that failed, perhaps for want of time or memory, shows nothing.
-            if (kind, name) not in unrepeatable or "now fails" not in unrepeatable[kind, name].difference:
-                manifest["checks"][kind][name]["repeatable"] = (kind, name) not in unrepeatable
+        self._note_repeatable()
         selected = Store(writer.folder).read("selected")
         with writer.commit():
             writer.replace_selected(selected.take(np.argsort(self.definition.layout.locate(selected).unit)))
         writer.merge(max(_MERGE_SECONDS, _MERGE_SHARE * seconds))
+
+    def _note_repeatable(self) -> None:
+        """A witness that failed, perhaps for want of time, shows nothing. Nor does one cell vouch for a grid."""
+        manifest = self.writer.manifest
+        differences = self._testimony.against(self._stored, self.definition, manifest)
+        for kind, name in self._testimony.ran:
+            if (kind, name) not in differences:
+                if name not in self._sparse:
+                    manifest["checks"][kind][name].setdefault("repeatable", True)
+            elif witnesses.FAILS not in differences[kind, name].difference:
+                manifest["checks"][kind][name]["repeatable"] = False
 
     def _take(self, cores: int) -> Block | None:
         if block := self._witnesses.take(cores):

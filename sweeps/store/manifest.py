@@ -54,12 +54,14 @@ class MethodEntry(TypedDict):
     loss: str
     loss_se: str
     cells: int
+    listed: NotRequired[bool]
     axes: list[AxisEntry]
 
 
 class MetricEntry(TypedDict):
     lower_is_better: bool | None
     added_later: NotRequired[bool]
+    probe: NotRequired[str]
 
 
 class ColumnEntry(TypedDict):

@@ -285,3 +285,13 @@ def test_cold_fits_are_timed_on_request_for_the_selected_cells_alone(out):
     assert computed(timed, out) == 3
     assert (raw(out, "selected").fit_seconds > 0).all()
     assert computed(timed, out) == 0
+
+
+def test_a_metric_that_leaves_and_returns_keeps_its_values_unless_it_has_changed(out):
+    measured = small(metrics={"mine": Metric(lambda y, p: np.abs(y - p).mean())})
+    run(measured, out)
+    run(small(), out)
+    with pytest.raises(SweepError, match="--redo mine"):
+        run(small(metrics={"mine": Metric(np.dot)}), out)
+    assert computed(measured, out) == 0
+    np.testing.assert_allclose(raw(out, "cells").mine, raw(out, "cells").mae)
