@@ -27,4 +27,5 @@ def weights(sample_weight: Any, y: Floats) -> Floats:
         )
     if not weight.any():
         raise ValueError("Every labelled row has a sample weight of zero.")
-    return weight
+    # A share this small changes no fit, and the twins, which divide by it, would lose a smaller one to rounding.
+    return np.where(weight > 0, np.maximum(weight, 1e-20 * weight.max()), 0.0)

@@ -171,18 +171,26 @@ class Expansion:
         return values
 
 
-def check_matrix(K: Floats, name: str) -> None:
-    """Raise unless a user's matrix is symmetric, and positive semi-definite as far as a sample of rows shows."""
+def make_convex(K: Floats, name: str) -> Floats:
+    """Raise unless a user's matrix is symmetric, and positive semi-definite as far as a sample of rows shows.
+
+    Where it fails only by rounding, as one of single precision does, its diagonal is raised that much, in place.
+    """
     step, probe = -(-len(K) // _MOST_CHECKED), np.sin(np.arange(1.0, len(K) + 1))
     block = K[::step, ::step].copy()
     if not np.abs(K @ probe - probe @ K).max() <= _ROUNDING * np.abs(block).max() * math.sqrt(len(K)):
         raise ValueError(f"{name} must be a symmetric matrix of finite numbers.")
-    block.flat[:: len(block) + 1] += _ROUNDING * abs(block.trace()) + 1e-300
-    if linalg.lapack.dpotrf(block.T, lower=True, clean=False, overwrite_a=True)[1]:
-        raise ValueError(
-            f"{name} is not positive semi-definite, so the problem is not convex. "
-            "A kernel measures similarity: distances, and the sigmoid, are not kernels."
-        )
+    size = abs(block.trace())
+    block.flat[:: len(block) + 1] += 1e-14 * size + 1e-300
+    if linalg.lapack.dpotrf(block.T, lower=True, clean=False)[1]:
+        shortfall = -linalg.eigvalsh(block, subset_by_index=(0, 0))[0]
+        if shortfall > _ROUNDING * size:
+            raise ValueError(
+                f"{name} is not positive semi-definite, so the problem is not convex. "
+                "A kernel measures similarity: distances, and the sigmoid, are not kernels."
+            )
+        K.flat[:: len(K) + 1] += 2 * math.sqrt(step) * abs(shortfall)
+    return K
 
 
 def _called(function: Callable[[Floats, Floats], Any], A: Floats, B: Floats) -> Floats:

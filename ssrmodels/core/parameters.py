@@ -76,7 +76,7 @@ def gamma_advice(name: str, values: Any) -> str:
     many = isinstance(values, Iterable) and not isinstance(values, str)
     gammas, sigma2 = list(values) if many else [values], name.removesuffix("gamma") + "sigma2"
     if all(isinstance(gamma, Real) and float(gamma) > 0 for gamma in gammas):
-        widths = ", ".join(f"{1 / gamma:.6g}" for gamma in gammas)
+        widths = ", ".join(f"{1 / gamma:.6g}" for gamma in gammas[:12]) + ", ..." * (len(gammas) > 12)
         advice = f"Use {sigma2}=[{widths}]." if many else f"Use {sigma2}={widths}."
     else:
         advice = f"Leave {sigma2} unset for the like of 'scale', and give the number of features for 'auto'."

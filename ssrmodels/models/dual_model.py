@@ -9,7 +9,7 @@ import numpy as np
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.dual import Dual
-from ssrmodels.core.kernels import Expansion, Gram, Kernel, check_matrix
+from ssrmodels.core.kernels import Expansion, Gram, Kernel, make_convex
 from ssrmodels.core.parameters import Parameter
 from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.kernel_model import KernelModel, checked_gram
@@ -150,7 +150,7 @@ class DualModel(KernelModel):
         if not (np.minimum(epsilon, budget) >= 0).all():
             raise ValueError(f"{name} must give an epsilon and a budget of at least 0.")
         if isinstance(Q, np.ndarray) and Q is not K:
-            check_matrix(Q, f"The Q of {name}")
+            Q = make_convex(Q.copy(), f"The Q of {name}")
         return Dual(Q, z, lower, upper, epsilon, budget, run[0].total)
 
 

@@ -1,5 +1,6 @@
 """What every model with a kernel shares: choosing the kernel, making its matrix, and reading new rows."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.kernels import KERNELS, RADIAL, Expansion, Kernel, check_matrix
+from ssrmodels.core.kernels import KERNELS, RADIAL, Expansion, Kernel, make_convex
 from ssrmodels.core.model import Model
 from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.core.splits import Splits
@@ -59,7 +60,9 @@ class KernelModel(Model):
         """The kernel. Without a `sigma2` it sums the features' variances, or for the Laplacian their roots."""
         if not self._has_width():
             centred = self.shift_invariant and self.kernel == "linear"
-            return Kernel(self.kernel, origin=moments(splits)[0] if centred else 0.0)
+            # `set_params` changes a Gaussian process kernel in place, which must not reach a finished fit.
+            own = copy.deepcopy(self.kernel) if hasattr(self.kernel, "get_params") else self.kernel
+            return Kernel(own, origin=moments(splits)[0] if centred else 0.0)
         power = 0.5 if self.kernel == "laplacian" else 1
         return Kernel(
             self.kernel, self.sigma2 or float((moments(splits)[1] ** power).sum()) or 1.0, self.degree
@@ -69,8 +72,7 @@ class KernelModel(Model):
         """A new matrix K(X, X). All kernel widths of a search share one matrix of distances."""
         X = splits.X
         if self.precomputed:
-            splits.shared("checked", lambda: check_matrix(X, "The precomputed kernel"))
-            return X.copy()
+            return make_convex(X.copy(), "The precomputed kernel")
         if callable(kernel.name):
             return checked_gram(kernel, X)
         if len(splits) > 1 and (metric := kernel.metric(X.shape[1])):
@@ -114,8 +116,9 @@ class KernelModel(Model):
 def checked_gram(kernel: Kernel, X: Floats) -> Floats:
     """K(X, X) for a user's function, which must be a kernel, and the same one whatever rows it is given."""
     K = kernel(X, X)
-    check_matrix(K, "kernel(X, X)")
-    if np.abs(kernel(X[:2], X[-3:]) - K[:2, -3:]).max() > 1e-5 * K.diagonal().max():
+    corner = K[:2, -3:].copy()
+    make_convex(K, "kernel(X, X)")
+    if np.abs(kernel(X[:2], X[-3:]) - corner).max() > 1e-5 * K.diagonal().max():
         raise ValueError(
             "kernel(A, B) gives the same two rows another value when the other rows change. "
             "Fix its width or scaling beforehand, and do not take it from A or B."

@@ -5,12 +5,12 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import get_tags
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.dual import Dual
 from ssrmodels.core.kernels import Expansion
 from ssrmodels.core.parameters import Parameter, powers_of_two
+from ssrmodels.core.rows import is_pairwise
 from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.models.dual_model import DualModel
 from ssrmodels.models.kernel_model import KernelModel
@@ -51,14 +51,18 @@ class PilotModel(KernelModel):
 
     def targets(self, splits: Splits) -> Floats:
         """Each split's labels, with its own pilot's predictions on the unlabelled rows."""
-        if self.precomputed and splits.unlabelled.any() and not get_tags(self.helper()).input_tags.pairwise:
-            raise ValueError(
-                "With kernel='precomputed' there are no features, so the pilot needs that kernel too."
-            )
         # What decides the pilot is stored beside its labels, so that its id stays its own.
         source = self.kernel if self.pilot is None and callable(self.kernel) else self.pilot
         key = "pilot", id(source), self.random_state
-        return splits.shared(key, lambda: (source, pseudo_labels(self.helper(), splits)))[1]
+        return splits.shared(key, lambda: (source, self._pseudo_labels(splits)))[1]
+
+    def _pseudo_labels(self, splits: Splits) -> Floats:
+        pilot = self.helper()
+        if splits.unlabelled.any() and is_pairwise(pilot) != self.precomputed:
+            raise ValueError(
+                "A model and its pilot see the same X: give both kernel='precomputed', or neither."
+            )
+        return pseudo_labels(pilot, splits)
 
     def with_pseudo_labels(self, fits: Fits, splits: Splits) -> Fits:
         found = {"pseudo_labels_": self.targets(splits)[-1, splits.unlabelled]}

@@ -166,13 +166,33 @@ def test_what_is_no_kernel_is_refused(model, kernel, message):
         having(model, kernel=kernel).fit(*wave())
 
 
+@each([SVR(), NuSVR(), LapSVR(), S3KRR(), TSVR()])
+def test_a_singular_kernel_in_single_precision_gives_the_same_fit(model):
+    X, y = scattered(120, 5)
+    exact, single = (having(model, kernel="precomputed").fit(A @ A.T, y) for A in (X, X.astype("float32")))
+    assert_allclose(single.predict(X @ X.T), exact.predict(X @ X.T), atol=5e-3)
+
+
+def test_a_fit_keeps_its_kernel_when_the_parameters_change():
+    X, y = wave()
+    before = (model := SVR(kernel=RBF())).fit(X, y).predict(X)
+    assert_array_equal(model.set_params(kernel__length_scale=9).predict(X), before)
+
+
+@each(SUPERVISED)
+def test_a_vanishing_weight_is_as_good_as_none(model):
+    X, y = wave(40)
+    found = clone(model).fit(X, y, np.where(np.arange(40) < 9, 1e-100, 1)).predict(X)
+    assert_allclose(found, clone(model).fit(X[9:], y[9:]).predict(X), atol=1e-6)
+
+
 def test_a_precomputed_matrix_is_checked_but_may_be_rounded():
     X, y = scattered()
     K, model = rbf_kernel(X), SVR(kernel="precomputed")
     assert_allclose(model.fit(K.astype("float32"), y).predict(K), model.fit(K, y).predict(K), atol=1e-4)
     with pytest.raises(ValueError, match="not positive semi-definite"):
         model.fit(1 - K, y)
-    with pytest.raises(ValueError, match="pilot needs that kernel too"):
+    with pytest.raises(ValueError, match="both kernel='precomputed', or neither"):
         S3VR(kernel="precomputed", pilot=Ridge()).fit(K, y)
 
 
