@@ -58,7 +58,7 @@ class Draw:
 
 def usual_kernel(view: View) -> Sampled:
     """A kernel for when no label says more: the priors' medians, but curved enough to tell rows apart."""
-    logs = PRIORS | view.priors | {"smooth": (0.0, 0.0), "smooth rate": (-0.5, 0.0), "noise": (-2.5, 0.0)}
+    logs = PRIORS | view.priors | {"smooth": (0.0, 0.0), "smooth rate": (0.3, 0.0), "noise": (-2.5, 0.0)}
     weights = np.zeros(view.firsts[-1])
     weights[view.firsts[:-1]] = softmax(view.hints)
     return Sampled(np.exp([[mean for mean, _ in logs.values()][:_SPREAD]]), np.tile(weights, (1, SUMS, 1)))

@@ -9,12 +9,15 @@ FACTORS = np.array([1.0, 5.0, 50.0, 50.0, 50.0, 50.0, 50.0])
 EXTRAS = np.array([0.0, 0.0, 0.0, 4.0, 4e2, 4e4, 4e8])
 CHANCES = np.array([0.9, 0.09, 0.004, 0.003, 0.002, 0.0007, 0.0003])
 ORDINARY = 2
+FAR = 1.75
 DEGREES = 4.0  # Of the inverse gamma prior on σ², which scales the kernel and the noise.
 FARTHEST = 2e4  # The highest level's standard deviation. A z beyond it is drawn in.
 
 
 def first_levels(z: Floats) -> Integers:
-    return np.where(np.abs(z) > 10, len(CHANCES) - 1, 0)
+    """Far labels start as mistakes. Otherwise two could hide each other, by passing for a high noise."""
+    low, middle, high = np.quantile(z, [0.15, 0.5, 0.85], axis=-1, keepdims=True)
+    return np.where(np.abs(z - middle) > FAR * (high - low), len(CHANCES) - 1, 0)
 
 
 def redraw(lower: Floats, z: Floats, noise: Floats, levels: Integers, rng: np.random.Generator) -> Floats:

@@ -67,14 +67,6 @@ class Processes:
         white, (prior, noise) = K @ self.whiteners.mT, self.kernels.variances(blocks)
         return np.array([np.matvec(K, self.coef), np.maximum(prior - np.vecdot(white, white), 0), noise])
 
-    def jointly(self, X: Floats) -> tuple[Floats, Floats, Floats]:
-        """The means at some rows, their covariance matrices, and their noise."""
-        blocks = self.coordinates(X)
-        K, left = self.kernels(blocks, self.centres), self.kernels(blocks, blocks)
-        for matrix, white in zip(left, K @ self.whiteners.mT, strict=True):
-            matrix -= white @ white.T
-        return np.matvec(K, self.coef), left, self.kernels.variances(blocks)[1]
-
     def sensitivity(self) -> Floats:
         """For each column, the mean squared change in the prediction when its blocks are shuffled among rows."""
         rows = np.random.default_rng(0).permutation(self.z.shape[1])[:_MOST_SHUFFLED]
@@ -145,6 +137,20 @@ class Mixture:
     def quantiles(self, X: Floats, levels: Floats) -> Floats:
         pieces = map(self._normals, self._pieces(X))
         return np.vstack([np.column_stack([self._quantile(*each, p) for p in levels]) for each in pieces])
+
+    def covariance(self, X: Floats) -> tuple[Floats, Floats]:
+        """The covariance of some rows' true values, within and among the draws, and their noise, in the warps' unit."""
+        z, _, noise = self._at(X, True)
+        low, high = (self.warps.back(z + step, self.powers) / self.warps.unit for step in (-0.25, 0.25))
+        slopes = 2 * (high - low + 1e-6) * np.sqrt(self.scales)[:, None]
+        total, each = np.zeros((len(X), len(X))), iter(slopes)
+        for part in self.parts:
+            blocks = part.coordinates(X)
+            whites = part.kernels(blocks, part.centres) @ part.whiteners.mT
+            for matrix, white, slope in zip(part.kernels(blocks, blocks), whites, each, strict=False):
+                total += (matrix - white @ white.T) * np.outer(slope, slope)
+        among = (high + low - np.mean(high + low, axis=0)) / 2
+        return (total + among.T @ among) / len(z), np.mean(noise * slopes**2, axis=0)
 
     def _quantile(self, z: Floats, sds: Floats, level: float) -> Floats:
         ends = self.warps.back((z + sds * ndtri(level)).transpose(1, 0, 2), self.powers)

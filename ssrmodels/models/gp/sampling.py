@@ -18,7 +18,7 @@ MOST_SAMPLED = 300
 TEMPER = 0.3  # Scores from few labels are noisy, so the views' weights are flatter than the scores would have them.
 FINALISTS = 3
 SWEEPS = 100
-DOUBT = 0.5
+DOUBT = 1.0
 _MOST_ENTRIES = 2e7
 
 

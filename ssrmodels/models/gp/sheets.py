@@ -12,12 +12,14 @@ from ssrmodels.models.gp.coordinates import Form, Unrolled
 
 # Few neighbours may tear a sheet, and many may join its layers, so the labels choose.
 NEIGHBOURS = (7, 14)
-DETOUR, FLAT = 1.6, 0.85
+# Rows trace a shape if neighbours are near, if paths through them are longer than straight lines and are not merely
+# in proportion to them, and if two dimensions hold most of those paths.
+NEAR, DETOUR, ALIKE, FLAT = 0.3, 1.6, 0.82, 0.85
 _LEAST_ROWS, _LANDMARKS, _DIMENSIONS = 60, 40, 4
 
 
 def unrollings(X: Floats, whole: Form) -> Iterator[Unrolled]:
-    """Unrollings in which paths through the rows are much longer than straight lines, and need few dimensions."""
+    """None, for most tables."""
     U = np.unique(whole(X)[0], axis=0)
     if len(U) < _LEAST_ROWS or U.shape[1] < 2:
         return
@@ -31,8 +33,11 @@ def unrollings(X: Floats, whole: Form) -> Iterator[Unrolled]:
         landmarks = np.linspace(0, len(U) - 1, _LANDMARKS).astype(int)
         for neighbours in NEIGHBOURS:
             reach = ordered[:, neighbours] * (1 + 1e-9)
+            if np.median(reach) > NEAR * straight.mean():
+                break
             paths = dijkstra(_graph(straight, reach), directed=False, indices=landmarks)
-            if paths.mean() < DETOUR * straight[landmarks].mean():
+            lines = straight[landmarks]
+            if paths.mean() < DETOUR * lines.mean() or np.corrcoef(paths.flat, lines.flat)[0, 1] > ALIKE:
                 continue
             squared = paths**2 - np.mean(paths[:, landmarks] ** 2, axis=1, keepdims=True)
             values, axes = np.linalg.eigh((squared.mean(axis=0) - squared)[:, landmarks] / 2)

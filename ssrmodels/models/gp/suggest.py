@@ -4,7 +4,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.linalg.blas import dger
 from sklearn.utils import check_array, check_consistent_length, check_random_state
 
 from ssrmodels.core import limits
@@ -17,7 +16,7 @@ from ssrmodels.models.gp.wild import wild_rows
 MOST_SUGGESTED = 1000
 _POOL = 800
 _LEAST_LABELS = 5
-K = dict(draws=24, slope=1.0, between=0, hedge=0, merge=0, noise=1.0, wild=1)
+_DRAWS = 24
 
 
 def rows_to_label(
@@ -47,18 +46,18 @@ def rows_to_label(
     check_consistent_length(X, y, groups, candidates)
     groups = np.arange(len(y)) if groups is None else _numbered(groups)
     known, sound = ~np.isnan(y), np.isfinite(X).all(axis=1)
-    if sound.any() and K["wild"]:
+    if sound.any():
         sound[sound] = known[sound] | ~wild_rows(X[sound])
     free = sound & ~np.isin(groups, groups[known]) & _flags(candidates, len(y))
     if not free.any():
         return np.arange(0)
     rng = check_random_state(random_state)
-    pool = _pool(np.flatnonzero(free), groups, max(_POOL, 2 * count), rng)
+    pool = _pool(np.flatnonzero(free), groups, max(_POOL, count * 3 // 2), rng)
     rows = np.append(np.flatnonzero(known & sound), pool)
     with limits.blas_threads(len(rows), 2000):
-        model = GPAverage(spectrum_columns(spectrum, X[rows], names), K["draws"], random_state=rng)
-        covariances, noise = _uncertainty(model, X[rows], y[rows])
-        return pool[_greedy(covariances, noise, groups[pool], count)]
+        model = GPAverage(spectrum_columns(spectrum, X[rows], names), _DRAWS, random_state=rng)
+        covariance, noise = _uncertainty(model, X[rows], y[rows])
+        return pool[_greedy(covariance, noise, groups[pool], count)]
 
 
 def _numbered(groups: Any) -> Integers:
@@ -85,54 +84,30 @@ def _pool(rows: Integers, groups: Integers, most: int, rng: np.random.RandomStat
 
 
 def _uncertainty(model: GPAverage, X: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """For each draw, the covariance of the unlabelled rows' true values and their noise, in the target's units."""
+    """The covariance of the unlabelled rows' true values, and their noise."""
     known = ~np.isnan(y)
-    if known.sum() < _LEAST_LABELS or not np.ptp(y[known]):
-        return _before_labels(model, X, known)
-    mixture, pool = model.fit(X, y)._mixture, X[~known]
-    z, left, noise = (
-        np.concatenate(each) for each in zip(*(part.jointly(pool) for part in mixture.parts), strict=True)
-    )
-    low, middle, high = (
-        mixture.warps.back(z + step, mixture.powers) / mixture.warps.unit for step in (-0.25, 0, 0.25)
-    )
-    slope = (high - low + 1e-6) * 2
-    usual = slope.mean(axis=1, keepdims=True)
-    slope = usual * (slope / usual) ** K["slope"] * np.sqrt(mixture.scales)[:, None]
-    left *= slope[:, :, None]
-    left *= slope[:, None, :]
-    noise = noise * slope**2 * K["noise"]
-    if K["merge"]:
-        left, noise = left.mean(axis=0, keepdims=True), noise.mean(axis=0, keepdims=True)
-    if K["between"]:
-        left += K["between"] * np.cov(middle.T)
-    return left, noise
-
-
-def _before_labels(model: GPAverage, X: Floats, known: Flags) -> tuple[Floats, Floats]:
-    """The same under a usual kernel, for which it matters only where the labelled rows lie."""
-    everything = np.ones(len(X), dtype=bool)
-    view = views(X, everything, model.spectrum)[0]
+    if known.sum() >= _LEAST_LABELS and np.ptp(y[known]):
+        return model.fit(X, y)._mixture.covariance(X[~known])
+    # Under one usual kernel it matters only where the labelled rows lie.
+    view = views(X, np.ones(len(X), dtype=bool), model.spectrum)[0]
     kernel, blocks = usual_kernel(view), view.coordinates(X)
-    left, noise = kernel(blocks, blocks), kernel.variances(blocks)[1]
+    covariance, noise = kernel(blocks, blocks)[0], kernel.variances(blocks)[1][0]
     for row in np.flatnonzero(known):
-        _observe(left, noise, row)
-    return left[:, ~known][:, :, ~known].copy(), noise[:, ~known]
+        _observe(covariance, noise, row)
+    return covariance[np.ix_(~known, ~known)], noise[~known]
 
 
-def _greedy(covariances: Floats, noise: Floats, groups: Integers, count: int) -> list[int]:
+def _greedy(covariance: Floats, noise: Floats, groups: Integers, count: int) -> list[int]:
     chosen: list[int] = []
     free = np.ones(len(groups), dtype=bool)
     while len(chosen) < count and free.any():
-        gain = np.vecdot(covariances, covariances) / (np.einsum("dii->di", covariances) + noise)
-        chosen.append(best := int(np.where(free, gain.sum(axis=0), -1).argmax()))
+        gain = np.vecdot(covariance, covariance) / (covariance.diagonal() + noise)
+        chosen.append(best := int(np.where(free, gain, -np.inf).argmax()))
         free &= groups != groups[best]
-        _observe(covariances, noise, best)
+        _observe(covariance, noise, best)
     return chosen
 
 
-def _observe(covariances: Floats, noise: Floats, row: int) -> None:
-    """Condition each covariance, in place, on a label at this row."""
-    for matrix, variance in zip(covariances, noise[:, row], strict=True):
-        column = matrix[row].copy()
-        dger(-1 / (column[row] + variance), column, column, a=matrix.T, overwrite_a=True)
+def _observe(covariance: Floats, noise: Floats, row: int) -> None:
+    """Condition the covariance, in place, on a label at this row."""
+    covariance -= np.outer(covariance[row], covariance[row] / (covariance[row, row] + noise[row]))

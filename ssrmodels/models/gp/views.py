@@ -24,7 +24,7 @@ BANDED = {"spread": (1.0, 0.4)}
 CURVED = {"linear": (-2.0, 1.5), "smooth": (0.0, 1.5), "smooth rate": (0.0, 1.5), "detail": (-0.5, 0.4)}
 COMPONENTS, BANDS, BAND_COMPONENTS, WINDOW = 24, 16, 8, 11
 WIDE, MOST_FEATURES = 40, 200
-_LEAST_CHANNELS = 20
+_LEAST_CHANNELS = _LEAST_VALUES = 20
 _MOST_DECOMPOSED = 250
 
 
@@ -70,15 +70,9 @@ def views(X: Floats, known: Flags, spectrum: Integers) -> list[View]:
         if len(spectrum) > WIDE:
             return found
     found = _tables(X, known, varying) + found
-    whole = Form.of(X, known, varying)
     if len(varying) > WIDE:
-        found.append(_components("components", X, _decomposed(known), whole, WHOLE))
-    for number, unrolled in enumerate(unrollings(X, whole), start=1):
-        hints = np.append(np.log(unrolled.places.var(axis=0)), 0)
-        shares = np.tile(np.isin(np.arange(X.shape[1]), varying), (len(hints), 1))
-        standard = replace(unrolled, places=unrolled.places / unrolled.places.std(axis=0))
-        found.append(replace(_simple(f"unrolled {number}", standard, hints, shares), priors=CURVED))
-    return found
+        found.append(_components("components", X, _decomposed(known), Form.of(X, known, varying), WHOLE))
+    return found + list(_sheets(X, known, varying))
 
 
 def spectrum_columns(spectrum: Any, X: Floats, names: list[str]) -> Integers:
@@ -159,6 +153,19 @@ def _spectra(X: Floats, known: Flags, spectrum: Integers) -> Iterator[View]:
         if np.ptp(treatment(X[rows])[0], axis=0).any():
             yield _components(name, X, rows, treatment, SPECTRAL | WHOLE)
             yield _components(f"{name}, in bands", X, rows, treatment, SPECTRAL | BANDED, bands=BANDS)
+
+
+def _sheets(X: Floats, known: Flags, columns: Integers) -> Iterator[View]:
+    """Columns with few values part the rows into clusters, which no path should cross. They stay as they are."""
+    smooth = np.count_nonzero(np.diff(np.sort(X[:, columns], axis=0), axis=0), axis=0) >= _LEAST_VALUES
+    if smooth.sum() < 2:
+        return
+    for number, unrolled in enumerate(unrollings(X, Form.of(X, known, columns[smooth])), start=1):
+        hints = np.append(np.log(unrolled.places.var(axis=0)), 0)
+        shares = np.tile(np.isin(np.arange(X.shape[1]), columns[smooth]), (len(hints), 1))
+        standard = replace(unrolled, places=unrolled.places / unrolled.places.std(axis=0))
+        view = replace(_simple(f"unrolled {number}", standard, hints, shares), priors=CURVED)
+        yield view if smooth.all() else view.beside(_tables(X, known, columns[~smooth])[0])
 
 
 def _decomposed(known: Flags) -> Integers:

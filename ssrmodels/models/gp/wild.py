@@ -8,6 +8,7 @@ from ssrmodels.core.kernels import squared_distances
 _FENCE = 3.0
 _NEIGHBOURS = 5
 _MOST_COMPARED = 500
+_LEAST_FOR_A_PATTERN = 12
 
 
 def tamed(values: Floats) -> Floats:
@@ -19,24 +20,35 @@ def tamed(values: Floats) -> Floats:
 
 
 def wild_rows(X: Floats) -> Flags:
-    """Rows with a value that a gulf parts from its column, or that a gulf parts from all other rows."""
+    """Rows that a gulf parts from the rest: in a column, in distance to their neighbours, or from the usual pattern."""
     X = X[:, ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)]  # A rare category is no fault.
     wild = (_past_a_gulf(X) | _past_a_gulf(-X)).any(axis=1)
-    if X.shape[1] > 1 and len(X) > 4 * _NEIGHBOURS:
-        U = (X - X[0]) / tamed(X - X[0]).std(axis=0)
-        others = U[~wild][:: len(U) // _MOST_COMPARED + 1]
-        if len(others) > _NEIGHBOURS:
-            parts = (squared_distances(others, part) for part in np.array_split(U, len(U) // 4096 + 1))
-            reach = np.concatenate([np.partition(part, _NEIGHBOURS, axis=0)[_NEIGHBOURS] for part in parts])
-            wild |= _past_a_gulf(np.sqrt(np.append(reach, np.zeros(len(U) // 10 + 1)))[:, None])[: len(U), 0]
-    return wild
+    others = np.flatnonzero(~wild)[:: len(X) // _MOST_COMPARED + 1]
+    if X.shape[1] < 2 or len(others) < 4 * _NEIGHBOURS:
+        return wild
+    usual = tamed(X - X[others[0]])
+    U = (X - X[others[0]] - usual.mean(axis=0)) / usual.std(axis=0)
+    parts = (squared_distances(U[others], part) for part in np.array_split(U, len(U) // 4096 + 1))
+    reach = np.concatenate([np.partition(part, _NEIGHBOURS, axis=0)[_NEIGHBOURS] for part in parts])
+    # Each half of the rows is set against the other half's principal components, which it has had no part in.
+    off, half = np.zeros(len(U)), np.isin(np.arange(len(U)), others[::2])
+    for rows in (half, ~half) if X.shape[1] >= _LEAST_FOR_A_PATTERN else ():
+        basis = U[others[~rows[others]]]
+        axes = np.linalg.svd(basis, full_matrices=False)[2][: min(basis.shape) // 4]
+        off[rows] = np.square(U[rows] - U[rows] @ axes.T @ axes).sum(axis=1)
+    return wild | _past_a_gulf(np.sqrt(np.column_stack([reach + 0.1, off + 1e-6])), 0.0).any(axis=1)
 
 
-def _past_a_gulf(X: Floats) -> Flags:
-    """The values in a column's top fifth that lie past a gap of twice the span of all values below the gap."""
+def _past_a_gulf(X: Floats, start: float | None = None) -> Flags:
+    """The values in a column's top fifth that lie past a gap of twice the span from `start` to the gap.
+
+    Several different values past it are a population of their own, unless the gap is ten times wider still.
+    """
     ordered, first = np.sort(X, axis=0), max(4, len(X) * 4 // 5)
     if first >= len(X):
         return np.zeros(X.shape, dtype=bool)
     below, above = ordered[first - 1 : -1], ordered[first:]
-    span = below - ordered[len(X) // 20]
-    return np.where((above - below > 2 * span) & (span > 0), above, np.inf).min(axis=0) <= X
+    span = below - (ordered[len(X) // 20] if start is None else start)
+    several = np.cumsum((above > below)[::-1], axis=0)[::-1] > _NEIGHBOURS
+    gulf = (above - below > np.where(several, 20, 2) * span) & (span > 0)
+    return np.where(gulf, above, np.inf).min(axis=0) <= X
