@@ -7,7 +7,7 @@ from ssrmodels.core.jit import compiled
 
 FACTORS = np.array([1.0, 5.0, 50.0, 50.0, 50.0, 50.0, 50.0])
 EXTRAS = np.array([0.0, 0.0, 0.0, 4.0, 4e2, 4e4, 4e8])
-CHANCES = np.array([0.9, 0.09, 0.004, 0.003, 0.002, 0.0007, 0.0003])
+CHANCES = np.array([0.895, 0.09, 0.004, 0.005, 0.004, 0.0015, 0.0005])
 ORDINARY = 2
 FAR = 1.75
 DEGREES = 4.0  # Of the inverse gamma prior on σ², which scales the kernel and the noise.

@@ -11,7 +11,7 @@ from ssrmodels.models.gp.wild import tamed
 
 POWERS = np.array([1.0, 0.75, 0.5, 0.25, 0.0])
 CHANCES = np.array([0.5, 0.1, 0.12, 0.08, 0.2])
-TOP = 1.5
+TOP, FENCE = 1.5, 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +36,18 @@ class Warps:
 
     @classmethod
     def of(cls, y: Floats) -> Self:
-        least, usual = y.min(), tamed(y)
+        least, usual = y.min(), tamed(y, FENCE)
         if least == y.max():
             return cls.straight(least, 1e-12 * abs(least) or 1e-100)
         span = np.ptp(usual)
         unusual = (usual - usual.mean()) / span
         origin = 0.0 if least > 0 else least - (0.2 if least == 0 else 1) * span * unusual.std()
         unit = np.median(y) - origin
-        warped = boxcox((usual[:, None] - origin) / unit, POWERS)
+        warped = tamed(boxcox((y[:, None] - origin) / unit, POWERS), FENCE)
         # Values that lie well clear of zero, and lean away from it, may have zero as an arbitrary origin.
         bounded = least >= 0 and np.mean(unusual**3) > 0
         floor = least / 2 if bounded else -np.inf
-        top = TOP * (usual.max() - origin) / unit
+        top = TOP * np.exp(warped[:, -1].max())
         return cls(POWERS, warped.mean(axis=0), warped.std(axis=0), origin, unit, top, floor)
 
     def labels(self, y: Floats) -> tuple[Floats, Floats]:

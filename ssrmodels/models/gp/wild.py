@@ -5,17 +5,16 @@ import numpy as np
 from ssrmodels.core.arrays import Flags, Floats
 from ssrmodels.core.kernels import squared_distances
 
-_FENCE = 3.0
 _NEIGHBOURS = 5
 _MOST_COMPARED = 500
 _LEAST_FOR_A_PATTERN = 12
 
 
-def tamed(values: Floats) -> Floats:
-    """Each column, drawn in to three times the span of its middle nine tenths. One that is nearly constant stays."""
+def tamed(values: Floats, fence: float = 3.0) -> Floats:
+    """Each column, drawn in to `fence` spans outside its middle nine tenths. One that is nearly constant stays."""
     ordered, cut = np.sort(values, axis=0), (len(values) + 12) // 20
     low, high = ordered[cut], ordered[-1 - cut]
-    margin = np.where(high > low, _FENCE * (high - low), np.inf)
+    margin = np.where(high > low, fence * (high - low), np.inf)
     return np.clip(values, low - margin, high + margin)
 
 
@@ -49,6 +48,6 @@ def _past_a_gulf(X: Floats, start: float | None = None) -> Flags:
         return np.zeros(X.shape, dtype=bool)
     below, above = ordered[first - 1 : -1], ordered[first:]
     span = below - (ordered[len(X) // 20] if start is None else start)
-    several = np.cumsum((above > below)[::-1], axis=0)[::-1] > _NEIGHBOURS
+    several = np.cumsum((above > below)[::-1], axis=0)[::-1] >= _NEIGHBOURS
     gulf = (above - below > np.where(several, 20, 2) * span) & (span > 0)
     return np.where(gulf, above, np.inf).min(axis=0) <= X
