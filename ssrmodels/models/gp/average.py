@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from ssrmodels.core import limits
 from ssrmodels.core.arrays import Flags, Floats, Integers
-from ssrmodels.core.kernels import KERNELS, Kernel, check_matrix
+from ssrmodels.core.kernels import KERNELS, Kernel
 from ssrmodels.core.labels import targets
 from ssrmodels.core.model import Regressor
 from ssrmodels.core.parameters import Parameter
@@ -20,6 +20,7 @@ from ssrmodels.models.gp.mixture import Mixture, Processes
 from ssrmodels.models.gp.sampling import Sample, sample
 from ssrmodels.models.gp.target import Warps
 from ssrmodels.models.gp.views import View, spectrum_columns, views
+from ssrmodels.models.kernel_model import checked_gram
 
 _MOST_SEEN = 1500
 
@@ -140,7 +141,7 @@ class GPAverage(Regressor):
     def _fixed(self, X: Floats, y: Floats) -> Sample:
         kernels, one = Fixed(Kernel(self.kernel, self.sigma2, self.degree), self.noise), np.ones(1)
         if callable(self.kernel):
-            check_matrix(kernels.kernel(X[:1000], X[:1000]), "kernel(X, X)")
+            checked_gram(kernels.kernel, X[:1000])
         warps, shares = Warps.straight(y.mean(), y.std() or 1.0), np.full((1, X.shape[1]), 1 / X.shape[1])
         part = Processes(Coordinates([]), kernels, [X], warps.forth(y), kernels.variances([X])[1], shares)
         mixture = Mixture(
