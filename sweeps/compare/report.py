@@ -99,7 +99,7 @@ def agreement(report: Report) -> Plot:
     ends = [*left.get_xlim(), *left.get_ylim()]
     left.set(xlim=(min(ends), max(ends)), ylim=(min(ends), max(ends)))
     for axes, x, y in panels:
-        named, spans = [], np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
+        named, spans = list[np.ndarray](), np.ptp([axes.get_xlim(), axes.get_ylim()], axis=1)
         for row in suspect.residual.abs().nlargest(12).index:
             # Ids that would print over each other are left to the table.
             spot = np.array([drawn[x][row], drawn[y][row]]) / spans

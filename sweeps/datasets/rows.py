@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from sweeps.errors import SweepError
-from sweeps.readers.features import Feature, copies_target, target_copies
+from sweeps.readers.features import Feature, copies_target, equal_columns
 
 MAX_CATEGORIES = 100
 
@@ -123,7 +123,7 @@ def as_rows(
 
 def _copies(X: Any, names: list[str], y: np.ndarray, keep: set[str]) -> np.ndarray:
     """The columns that hold the target, and are no features. One that holds it in disguise is refused."""
-    copies = np.array([j for j in target_copies(X, y) if names[j] not in keep], dtype=int)
+    copies = np.array([j for j in equal_columns(X, y) if names[j] not in keep], dtype=int)
     rows = np.flatnonzero(~np.isnan(y))[:2000]
     # A copy has a value in most rows, which few columns of a sparse matrix do.
     filled = np.flatnonzero((X[rows] != 0).sum(axis=0) * 2 >= np.count_nonzero(y[rows]))

@@ -13,7 +13,7 @@ from sweeps.errors import SweepError, blame
 from sweeps.ownership import files_read
 from sweeps.plan.changes import BY_DEFAULT
 from sweeps.plan.layout import Layout
-from sweeps.readers.features import target_copies
+from sweeps.readers.features import equal_columns
 from sweeps.spec.samples import Arrays, Source, as_dataset
 from sweeps.spec.settings import Settings
 from sweeps.store.digest import same
@@ -174,7 +174,7 @@ def _refuse_leak(name: str, sample: Arrays) -> None:
     """A simulation may fairly have y = x. In real rows, such a column is the target itself."""
     numbers = [X.select_dtypes("number") if sample.has_names else X for X in (sample.X, sample.X_test)]
     arrays = [X.to_numpy(float, na_value=np.nan) if sample.has_names else X for X in numbers]
-    for column in set(target_copies(arrays[0], sample.y)) & set(target_copies(arrays[1], sample.y_test)):
+    for column in set(equal_columns(arrays[0], sample.y)) & set(equal_columns(arrays[1], sample.y_test)):
         which = repr(numbers[0].columns[column]) if sample.has_names else column
         raise SweepError(
             f"The data set {name!r}: column {which} of X is the target itself. Leave it out of X."

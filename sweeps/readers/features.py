@@ -74,7 +74,7 @@ def positions(features: Sequence[Feature]) -> dict[Feature, slice]:
     return {f: slice(int(end) - len(f.headings), int(end)) for f, end in zip(features, ends, strict=True)}
 
 
-def target_copies(X: Any, y: np.ndarray) -> np.ndarray:
+def equal_columns(X: Any, y: np.ndarray) -> np.ndarray:
     """The columns of a dense or sparse matrix that equal y, to single precision, wherever y is known."""
     known = np.flatnonzero(~np.isnan(y))
     columns = np.arange(X.shape[1] if len(known) else 0)
