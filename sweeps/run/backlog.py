@@ -78,12 +78,16 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Mishap:
+class Crash:
     """Why a block has no outcome."""
 
     cause: str
     hung: bool = False
     lost: bool = False
+
+
+# An exception is one that the work raised, and stops the run.
+Reply = Outcome | Crash | Exception
 
 
 @dataclass(frozen=True)
@@ -94,36 +98,50 @@ class Attempt:
 
 
 class Backlog:
-    """Hands out attempts in order. Those that follow a mishap go last, so healthy work is done first."""
+    """Hands out attempts in order. Those that follow a crash go last, so healthy work is done first."""
 
     def __init__(
         self, work: Work, take: Take, commit: Callable[[Any], object], timeout: float | None
     ) -> None:
-        self.work, self._take, self.commit, self._timeout = work, take, commit, timeout
+        self.work, self._take, self._commit, self._timeout = work, take, commit, timeout
         self._causes: set[str] = set()
-        self.waiting = deque[Attempt]()
+        self._first, self._last = deque[Attempt](), deque[Attempt]()
+
+    def has_next(self, cores: int) -> bool:
+        if not self._first and (block := self._take(cores)) is not None:
+            self._first.append(self._attempt(block, searching=False))
+        return bool(self._first or self._last)
 
     def next(self, cores: int) -> Attempt | None:
-        if (block := self._take(cores)) is not None:
-            return self._attempt(block, searching=False)
-        return self.waiting.popleft() if self.waiting else None
+        return (self._first or self._last).popleft() if self.has_next(cores) else None
 
-    def recover(self, attempt: Attempt, mishap: Mishap) -> None:
+    def put_back(self, attempt: Attempt) -> None:
+        self._first.append(attempt)
+
+    def settle(self, attempt: Attempt, reply: Reply) -> None:
+        if isinstance(reply, Exception):
+            raise reply
+        if isinstance(reply, Crash):
+            self._recover(attempt, reply)
+        else:
+            self._commit(reply)
+
+    def _recover(self, attempt: Attempt, crash: Crash) -> None:
         """Split the block. A single cell is tried again, or else fails."""
         again = replace(attempt, deaths=attempt.deaths + 1)
         # Nodes come and go, so a lost worker puts its block under suspicion only if that keeps happening.
-        if mishap.lost and again.deaths < TRIES:
-            self.waiting.appendleft(again)
+        if crash.lost and again.deaths < TRIES:
+            self.put_back(again)
             return
-        if mishap.cause not in self._causes:
-            self._causes.add(mishap.cause)
-            log.warning("A trial %s. Its cells will be tried in smaller groups.", mishap.cause)
+        if crash.cause not in self._causes:
+            self._causes.add(crash.cause)
+            log.warning("A trial %s. Its cells will be tried in smaller groups.", crash.cause)
         if parts := attempt.block.split():
-            self.waiting.extend(self._attempt(part, searching=mishap.hung) for part in parts)
-        elif mishap.hung or again.deaths >= TRIES:
-            self.commit(self.work.fail(attempt.block, f"The fit {mishap.cause}."))
+            self._last.extend(self._attempt(part, searching=crash.hung) for part in parts)
+        elif crash.hung or again.deaths >= TRIES:
+            self._commit(self.work.fail(attempt.block, f"The fit {crash.cause}."))
         else:
-            self.waiting.append(again)
+            self._last.append(again)
 
     def _attempt(self, block: Block, searching: bool) -> Attempt:
         patience = STALL_SECONDS if self._timeout is None else self._timeout

@@ -2,14 +2,16 @@
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
+from ssrmodels.core import limits
 from sweeps.errors import SweepError, choose
-from sweeps.run import allotment
 from sweeps.run.backlog import Backlog, Take, Work
+from sweeps.run.guard import environment
 from sweeps.run.serial import run_guarded, run_serially
 
 EXECUTORS = ("ray", "serial", "auto")
@@ -34,33 +36,35 @@ class Executor:
         address: str | None = None,
         workers: int | None = None,
         timeout: float | None = None,
-        callbacks: Sequence[Any] = (),
+        callbacks: Sequence[Any] | None = (),
     ) -> None:
         self.name = choose(name, EXECUTORS, "executor")
-        self.address, self.workers, self.timeout, self.callbacks = address, workers, timeout, callbacks
+        self.address, self.workers, self.timeout, self.callbacks = address, workers, timeout, callbacks or ()
         if workers is not None and workers < 1:
             raise SweepError(f"The number of workers must be at least 1, not {workers}.")
         if timeout is not None and not timeout > 0:
             raise SweepError(f"The timeout must be a positive number of seconds, not {timeout}.")
         if self.name == "serial" and address is not None:
             raise SweepError("The serial executor runs in this process. Drop the address, or use 'ray'.")
-        self._stack = ExitStack()
-
-    @property
-    def cores(self) -> int:
-        """The number of cores to plan for."""
-        if self.name == "serial":
-            return 1
-        if self.address is not None:
-            return self.workers or CLUSTER_CORES
-        return min(self.workers or allotment.cpus(), allotment.cpus())
+        if self.name == "serial" and callbacks:
+            raise SweepError("Callbacks are Ray Tune's. Drop them, or use the executor 'ray'.")
+        # Whoever made a callback has imported Tune.
+        kind = getattr(sys.modules.get("ray.tune"), "Callback", ())
+        if not (isinstance(self.callbacks, Sequence) and all(isinstance(c, kind) for c in self.callbacks)):
+            raise SweepError(f"Give callbacks as a list of ray.tune.Callback objects, not {callbacks!r}.")
+        # `ray job submit` sets this for the command that it runs.
+        if address is None and self.name != "serial" and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
+            self.address = "auto"
+        self.cores = min(workers or sys.maxsize, self._cores_available())
+        self._stack, self._session = ExitStack(), None
 
     def __enter__(self) -> Self:
         self._stack.enter_context(_sigterm_interrupts())
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
+    def __exit__(self, *error: Any) -> None:
+        self._session = None
+        self._stack.__exit__(*error)
 
     def run(
         self, work: Work, take: Take, commit: Callable[[Any], object], seconds: float, inline: bool = False
@@ -76,48 +80,55 @@ class Executor:
         if not hasattr(os, "fork") and (on_ray or self.timeout is not None):
             raise SweepError("Ray and timeouts need Linux, macOS or WSL. Here, use the serial executor.")
         if on_ray:
-            self._run_on_ray(backlog)
+            if backlog.has_next(self.cores):
+                self._ray().run(backlog)
         elif self.timeout is not None or (self.name != "serial" and hasattr(os, "fork")):
             run_guarded(backlog)
         else:
             run_serially(backlog)
 
+    def _cores_available(self) -> int:
+        if self.name == "serial":
+            return 1
+        if (ray := sys.modules.get("ray")) and ray.is_initialized():
+            return int(ray.cluster_resources().get("CPU", 0)) or CLUSTER_CORES
+        return limits.cpus() if self.address is None else self.workers or CLUSTER_CORES
+
     def _wants_ray(self, seconds: float) -> bool:
-        if self.name != "auto":
-            return self.name == "ray"
-        saved = seconds - seconds / self.cores
-        return self.address is not None or (hasattr(os, "fork") and saved > RAY_START_SECONDS)
+        if self.name == "ray" or self.address is not None or self.callbacks:
+            return True
+        return hasattr(os, "fork") and seconds - seconds / self.cores > RAY_START_SECONDS
 
-    def _run_on_ray(self, backlog: Backlog) -> None:
-        from sweeps.run import session
+    def _ray(self) -> Any:
+        # Ray takes a second to import. Under `uv run`, it would install the project again for each worker.
+        with environment(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0"):
+            from sweeps.run.tune import Session
 
-        backlog.waiting.extend(list(iter(lambda: backlog.next(self.cores), None)))
-        if backlog.waiting:
-            with session.prepared(self.address) as place:
-                from sweeps.run.tune import run_on_tune
-
-                run_on_tune(backlog.work, backlog, place, self.workers if self.address else self.cores)
-
-
-class Terminated(KeyboardInterrupt, SystemExit):
-    """SIGTERM. It is cleared up after as Ctrl-C is, and ends a script without a traceback."""
+        if self._session is None:
+            session: Any = Session(self.address, self.cores, self.workers, self.callbacks)
+            self._session = self._stack.enter_context(session)
+        return self._session
 
 
 @contextmanager
 def _sigterm_interrupts() -> Iterator[None]:
     def interrupt(number: int, _: object) -> None:
         # A scheduler may send it twice, and the second must not cut the last commit short.
-        signal.signal(number, lambda *_: None)
-        stop = Terminated()
-        stop.code = 128 + number
-        raise stop
+        received.append(number)
+        if len(received) == 1:
+            raise KeyboardInterrupt
 
+    received: list[int] = []
+    before = signal.getsignal(signal.SIGTERM)
     # A program's own handler stays.
-    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM):
+    replaceable = before is signal.SIG_DFL or getattr(before, "__module__", "").startswith("ray.")
+    if not replaceable or threading.current_thread() is not threading.main_thread():
         yield
         return
     signal.signal(signal.SIGTERM, interrupt)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGTERM, before)
+        if received:
+            raise SystemExit(128 + signal.SIGTERM)

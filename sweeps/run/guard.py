@@ -15,6 +15,7 @@ import sys
 import time
 import traceback
 import warnings
+from collections.abc import Iterator
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, NoReturn
 
@@ -25,7 +26,7 @@ from threadpoolctl import threadpool_limits
 
 import ssrmodels
 from sweeps.errors import SweepError
-from sweeps.run.backlog import Limits, Mishap, Work
+from sweeps.run.backlog import Crash, Limits, Reply, Work
 
 POLL_SECONDS = 0.25
 PR_SET_PDEATHSIG = 1
@@ -45,24 +46,43 @@ ONE_THREAD = dict.fromkeys(
 )
 
 
+@contextlib.contextmanager
+def environment(**values: str | None) -> Iterator[None]:
+    """Set some variables for a while. None removes one."""
+
+    def apply(values: dict[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in values}
+    apply(values)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
 class Guard:
-    """One child serves block after block, and is replaced after a mishap."""
+    """One child serves block after block, and is replaced after a crash."""
 
     def __init__(self, work: Work) -> None:
         self._work = work
         self._child: psutil.Process | None = None
 
-    def run(self, block: bytes, limits: Limits) -> bytes | Mishap:
-        """From a pickled block to a pickled reply, which `read_reply` opens."""
+    def run(self, block: bytes, limits: Limits) -> Reply:
+        """Run a pickled block."""
         child = self._child or self._fork()
         try:
             self._pipe.send_bytes(block)
             if cause := self._watch(child, limits):
                 self.close()
-                return Mishap(cause, hung=True)
-            return self._pipe.recv_bytes()
+                return Crash(cause, hung=True)
+            return self._pipe.recv()
         except (EOFError, OSError, psutil.NoSuchProcess):
-            return Mishap(_cause_of_death(self.close()))
+            return Crash(_cause_of_death(self.close()))
 
     def close(self) -> int:
         """End the child and whatever it started, and return its exit code."""
@@ -118,14 +138,6 @@ class Guard:
         return None
 
 
-def read_reply(reply: bytes) -> Any:
-    """The block's outcome. What `Work.run` raised is raised here, as it would be without a guard."""
-    outcome, error = pickle.loads(reply)
-    if error is not None:
-        raise error
-    return outcome
-
-
 def _serve(work: Work, pipe: Connection) -> NoReturn:
     code = 1
     try:
@@ -151,11 +163,11 @@ def _serve(work: Work, pipe: Connection) -> NoReturn:
 
 def _reply(work: Work, block: Any) -> bytes:
     try:
-        return cloudpickle.dumps((work.run(block), None))
+        return cloudpickle.dumps(work.run(block))
     except SweepError as error:
-        return pickle.dumps((None, SweepError(str(error))))
+        return pickle.dumps(SweepError(str(error)))
     except Exception:
-        return pickle.dumps((None, RuntimeError(f"A trial raised an exception.\n{traceback.format_exc()}")))
+        return pickle.dumps(RuntimeError(f"A trial raised an exception.\n{traceback.format_exc()}"))
     finally:
         sys.stdout.flush()
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import cloudpickle
 from threadpoolctl import threadpool_limits
 
-from sweeps.run.backlog import Backlog, Mishap
-from sweeps.run.guard import Guard, read_reply
+from sweeps.run.backlog import Backlog
+from sweeps.run.guard import Guard
 
 
 def run_serially(backlog: Backlog) -> None:
@@ -14,15 +14,11 @@ def run_serially(backlog: Backlog) -> None:
     # One thread, as on a worker, so that both executors add numbers in the same order.
     with threadpool_limits(1):
         while attempt := backlog.next(cores=1):
-            backlog.commit(backlog.work.run(attempt.block))
+            backlog.settle(attempt, backlog.work.run(attempt.block))
 
 
 def run_guarded(backlog: Backlog) -> None:
     """Run in a child of this process, so that a crash or a hang costs only its cells."""
     with closing(Guard(backlog.work)) as guard:
         while attempt := backlog.next(cores=1):
-            reply = guard.run(cloudpickle.dumps(attempt.block), attempt.limits)
-            if isinstance(reply, Mishap):
-                backlog.recover(attempt, reply)
-            else:
-                backlog.commit(read_reply(reply))
+            backlog.settle(attempt, guard.run(cloudpickle.dumps(attempt.block), attempt.limits))

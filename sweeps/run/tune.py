@@ -1,316 +1,373 @@
-"""Blocks as Ray Tune trials. No other module imports Ray.
+"""Blocks as Ray Tune trials, through Tune's public classes.
 
-A searcher offers the backlog's blocks to Tune. Each trial runs one, and its outcome is taken out of the
-result before Tune stores that. Some of Ray's private names are used, so its minor version is pinned.
+A searcher offers the backlog's blocks. Each trial runs one, in a worker that Tune reuses. A callback takes the
+block out of the trial's config and the outcome out of its result, so Tune keeps and shows only what is readable.
 """
 
+import gc
 import logging
+import math
 import os
 import platform
-import socket
-import subprocess
+import signal
 import sys
+import threading
 import time
+import traceback
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
+import cloudpickle
 import ray
 from ray import tune
-from ray._private import ray_constants, services
-from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-from ray.exceptions import AuthenticationError, RayError
-from ray.tune.execution import class_cache
-from ray.tune.execution.tune_controller import TuneController
+from ray.exceptions import RayError
 from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from sweeps.errors import SweepError
-from sweeps.run import allotment, session
-from sweeps.run.backlog import Backlog, Work
-from sweeps.run.dispatch import Dispatcher, Order, Reply
-from sweeps.run.guard import Guard
-from sweeps.run.resources import Nodes
-from sweeps.run.shipment import Shipment, pack
+from sweeps.run import cluster, files, local_ray
+from sweeps.run.backlog import Attempt, Backlog, Crash, Reply, Work
+from sweeps.run.guard import ONE_THREAD, Guard, environment
+from sweeps.run.packing import Package, pack
+
+log = logging.getLogger(__name__)
+
+# Tune keeps every finished trial, so it is started afresh after this many.
+ROUND_TRIALS = 20_000
+
+# Workers lost in a row, for each core, before any began a trial. Past this, none ever will.
+FALSE_STARTS = 5
+
+# How long a trial may wait for a worker, or overrun its estimate tenfold, before the user is told.
+NOTICE_SECONDS = 60.0
+
+# How long a sweep waits with no worker at all. A cloud's node takes some minutes to boot and install.
+WAIT_SECONDS = 600.0
+
+# Tune would copy these from the driver's environment to every worker's.
+AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
 
 
-def run_on_tune(work: Work, backlog: Backlog, place: session.Session, workers: int | None) -> None:
-    if ray.is_initialized():
-        raise SweepError(
-            "This process is already connected to Ray. Call ray.shutdown() before the sweep, and pass "
-            "an address if it should run on a cluster."
+class Session(ExitStack):
+    """Uses the Ray that this process is connected to. Otherwise the first run joins `address`, or starts one."""
+
+    def __init__(
+        self, address: str | None, cores: int, workers: int | None, callbacks: Sequence[Any]
+    ) -> None:
+        super().__init__()
+        if ray.util.client.ray.is_connected():
+            raise SweepError("A sweep cannot run through Ray Client (ray://). Use `ray job submit`.")
+        self._address, self._callbacks = address, callbacks
+        self._local = address is None and not ray.is_initialized()
+        self._workers = cores if self._local else workers
+        self._scratch = self.enter_context(local_ray.scratch_folder())
+        self._copies: dict[tuple[str | None, ...], files.Copy | None] = {}
+
+    def run(self, backlog: Backlog) -> None:
+        package = self._connect(backlog.work)
+        trials = _Trials(backlog, ray.put(package), self._workers)
+        try:
+            while backlog.has_next(trials.cores):
+                self._round(trials)
+        except (KeyboardInterrupt, SystemExit) as stop:
+            # Tune gives its workers back only when it is collected, and a notebook keeps the traceback.
+            traceback.clear_frames(stop.__traceback__)
+            gc.collect()
+            raise
+
+    def _connect(self, work: Work) -> Package:
+        if self._local:
+            package = pack(work, None)
+            if not ray.is_initialized():
+                self._enter_ray(local_ray.started(self._workers or 1, package.size, self._scratch))
+            return package
+        if (key := (work.script, *work.files)) not in self._copies:
+            self._copies[key] = self._send_files(work, Path(self._scratch, f"files-{len(self._copies)}"))
+        return pack(work, self._copies[key])
+
+    def _send_files(self, work: Work, staging: Path) -> files.Copy | None:
+        # Only a job can have a `working_dir`, so it is ours to set only where the job is.
+        if self._address and not ray.is_initialized():
+            if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+                copy = files.stage(work.script, work.files, staging)
+                self._enter_ray(cluster.joined(self._address, staging))
+                return copy
+            self._enter_ray(cluster.joined(self._address, None))
+        try:
+            copy = files.stage(work.script, work.files, staging)
+        except SweepError:
+            # Too much to copy, but on one machine nothing has to be.
+            if len(ray.nodes()) > 1:
+                raise
+            return None
+        here = ray.get_runtime_context().get_node_id()
+        return replace(copy, archive=ray.put(files.archive(staging)), drivers_node=here)
+
+    def _enter_ray(self, connection: Any) -> None:
+        with _process_restored(), ExitStack() as stack:
+            stack.enter_context(connection)
+            leave = stack.pop_all().close
+            self.callback(_process_restored()(leave))
+
+    def _round(self, trials: "_Trials") -> None:
+        logged = bool(self._callbacks)
+        settings = environment(
+            TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",
+            TUNE_DISABLE_SIGINT_HANDLER="1",
+            # Loggers' files are published with each snapshot. A sweep resumes without any.
+            TUNE_GLOBAL_CHECKPOINT_S="auto" if logged else "1e9",
+            # The searcher limits the pending trials, by the cluster's size at the time.
+            TUNE_MAX_PENDING_TRIALS_PG="1000000",
+            TUNE_RESULT_BUFFER_LENGTH="1",
+            RAY_AIR_NEW_OUTPUT="0",
+            RAY_CHDIR_TO_TRIAL_DIR="0",
         )
-    with ExitStack() as stack:
-        stack.enter_context(session.hooks_restored())
-        # These would copy the driver's AWS keys to the workers through a runtime environment.
-        stack.enter_context(patch.multiple(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
-        # Ray would print each lost worker on standard output, among the results.
-        stack.enter_context(patch("ray._private.worker.listen_error_messages", lambda *_: None))
-        if place.address is None:
-            workers = min(workers or 1, len(backlog.waiting))
-            shipment = pack(work, None)
-            stack.enter_context(_local_ray(workers, shipment.size, place))
-        else:
-            shipment = pack(work, files := Path(place.scratch, "files"))
-            stack.enter_context(_joined_ray(place.address, files))
-        _run_trials(Dispatcher(backlog, _survey, workers), ray.put(shipment), place.scratch)
-
-
-@contextmanager
-def _local_ray(cpus: int, data_bytes: int, place: session.Session) -> Iterator[None]:
-    """A Ray of our own that speaks only to loopback, and leaves nothing behind."""
-    scratch = place.scratch
-    store = data_bytes + 2**26 * (cpus + 2)
-    memory = max(allotment.memory() - store, 2**28)
-    AuthenticationTokenLoader.instance().reset_cache()
-    with (
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        _lean_raylet(place.launcher),
-        # The answer is for an agent that we do not start, and takes a web server's imports to find.
-        patch("ray._private.utils.get_dashboard_dependency_error", lambda: None),
-        patch.multiple(
-            Node,
-            # The dashboard queries cloud metadata addresses, even when switched off.
-            start_api_server=lambda *_, **__: None,
-            start_ray_processes=_start_and_await_raylet,
-            start_monitor=lambda _: None,
-            start_log_monitor=lambda _: None,
-            kill_all_processes=lambda *_, **__: session.kill_started_in(scratch),
-        ),
-    ):
-        try:
-            with patch.dict(os.environ, session.LOCAL_SETTINGS):
-                _init(
-                    "local",
-                    num_cpus=cpus,
-                    num_gpus=0,
-                    include_dashboard=False,
-                    object_store_memory=store,
-                    _memory=memory,
-                    _temp_dir=scratch,
-                    _system_config={
-                        "enable_metrics_collection": False,
-                        "task_events_report_interval_ms": 0,
-                        # The driver would wait for prestarted workers, deaf to Ctrl-C.
-                        "enable_worker_prestart": False,
-                        # By default, any other busy program would starve the workers.
-                        "worker_niceness": 0,
-                        # After an install, the nursery has to compile the solvers.
-                        "worker_register_timeout_seconds": 600,
-                        # The raylet's first try at its own object store comes too soon, and costs a second.
-                        "raylet_client_connect_timeout_milliseconds": 20,
-                        "raylet_client_num_connect_attempts": 3000,
-                    },
-                )
-            yield
-        finally:
+        tune_config = tune.TuneConfig(
+            search_alg=_Searcher(trials),
+            scheduler=_Scheduler(trials),
+            num_samples=ROUND_TRIALS,
+            reuse_actors=True,
+            trial_name_creator=lambda trial: f"trial_{trial.trial_id}",
+            # Without loggers, trials write nothing, and can share the folder that Tune insists on.
+            trial_dirname_creator=str if logged else lambda _: "trial",
+        )
+        run_config = tune.RunConfig(
+            name=time.strftime(f"sweep_%Y-%m-%d_%H-%M-%S_{os.getpid()}"),
+            storage_path=None if logged else self._scratch,
+            callbacks=[trials, *self._callbacks],
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        )
+        # Ray reports a lost worker on standard output, which is for results.
+        with (
+            settings,
+            _process_restored(),
+            trials.keys,
+            nullcontext() if logged else redirect_stdout(sys.stderr),
+        ):
             try:
-                ray.shutdown()
-            finally:
-                # Ray forgets its processes if it is interrupted while starting.
-                session.kill_started_in(scratch)
-                AuthenticationTokenLoader.instance().reset_cache()
-
-
-def _start_and_await_raylet(node: Node, start: Callable[[Node], None] = Node.start_ray_processes) -> None:
-    """Ray looks for its raylet just once a second."""
-    start(node)
-    deadline = time.monotonic() + 30
-    while not node.get_gcs_client().get_all_node_info() and time.monotonic() < deadline:
-        time.sleep(0.01)
-
-
-@contextmanager
-def _lean_raylet(launcher: Sequence[str]) -> Iterator[None]:
-    """Take workers from the nursery, and do without the dashboard and runtime-environment agents.
-
-    The raylet insists on a command and ports for each agent. The command waits on the raylet's pipe, and so ends
-    with it. It ignores Ctrl-C, since the raylet would end with it, and take the driver down before its last commit.
-    The port is one that we hold and never answer.
-    """
-    start = services.start_ray_process
-
-    def start_idle(command: list[str], kind: str, **options: Any) -> Any:
-        if kind == ray_constants.PROCESS_TYPE_RAYLET:
-            flag = "--python_worker_command="
-            python, ours = (flag + subprocess.list2cmdline(words) for words in ([sys.executable], launcher))
-            command = [word.replace(python, ours) for word in command]
-            # Of two values for a flag, the later holds.
-            command.append("--num_prestart_python_workers=0")
-            idle = """sh -c 'trap "" INT; exec cat'"""
-            command += [f"--{agent}_agent_command={idle}" for agent in ("dashboard", "runtime_env")]
-            ports = ("metrics_agent", "metrics_export", "runtime_env_agent", "dashboard_agent_listen")
-            command += [f"--{name}_port={held.getsockname()[1]}" for name in ports]
-        return start(command, kind, **options)
-
-    with socket.socket() as held, patch.object(services, "start_ray_process", start_idle):
-        held.bind(("127.0.0.1", 0))
-        yield
-
-
-@contextmanager
-def _joined_ray(address: str, files: Path) -> Iterator[None]:
-    # Ray sends the folder to each node once, and removes it when we leave.
-    environment = {"env_vars": session.WORKER_SETTINGS, "working_dir": str(files)}
-    try:
-        try:
-            _init(address, runtime_env=environment)
-        except AuthenticationError as error:
-            raise SweepError(
-                f"The cluster at {address} wants its token. Put it in ~/.ray/auth_token or RAY_AUTH_TOKEN."
-            ) from error
-        except (ConnectionError, RuntimeError) as error:
-            raise SweepError(
-                f"Cannot join a Ray cluster at {address!r}. The sweep must run on one of its nodes, with the "
-                f"same Python and Ray. {error}"
-            ) from error
-        yield
-    finally:
-        ray.shutdown()
-
-
-def _init(address: str, **options: Any) -> None:
-    with warnings.catch_warnings(action="ignore"):
-        # Under `uv run`, the hook would upload the working folder and install it again for each worker.
-        ray.init(address, logging_level=logging.CRITICAL, log_to_driver=False, _skip_env_hook=True, **options)
-
-
-def _survey() -> Nodes:
-    return Nodes([node["Resources"] for node in ray.nodes() if node["Alive"] and "CPU" in node["Resources"]])
-
-
-def _run_trials(dispatcher: Dispatcher, shipment: Any, scratch: str) -> None:
-    # Even when silent, Tune's own callback keeps every trial.
-    with patch.multiple(
-        "ray.tune.tune", TuneController=_Controller, _create_default_callbacks=lambda ours, **_: ours
-    ):
-        while True:
-            try:
-                tune.run(
-                    _Worker,
-                    name="sweep",
-                    search_alg=_Blocks(dispatcher, shipment),
-                    callbacks=[_Outcomes(dispatcher)],
-                    num_samples=-1,
-                    reuse_actors=True,
-                    storage_path=scratch,
-                    # Trials write nothing, so they can share the folder that Tune insists on.
-                    trial_dirname_creator=lambda _: "trial",
-                    verbose=0,
-                )
-            except _Stop as stop:
-                if stop.error is None:
-                    return
-                raise stop.error from stop.error.__cause__
+                tune.Tuner(Worker, tune_config=tune_config, run_config=run_config).fit()
             except RuntimeError as error:
                 # Tune gives up when Ray kills a worker for memory, or a result is lost with its node.
                 if not isinstance(error.__cause__, RayError):
                     raise
-                dispatcher.all_lost(str(error.__cause__))
+                for trial in list(trials.open):
+                    trials.lose(trial, str(error.__cause__))
+        trials.settle()
+        if trials.open:
+            raise SweepError("Ray Tune was stopped. Run again to continue.")
 
 
-class _Blocks(Searcher):
+@contextmanager
+def _process_restored() -> Iterator[None]:
+    """Silence Ray's log, and undo what it does to this process, which may be a notebook's."""
+    logger = logging.getLogger("ray")
+    level, excepthook, path = logger.level, sys.excepthook, sys.path[:]
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGUSR1)}
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray\.")
+            yield
+    finally:
+        logger.setLevel(level)
+        sys.excepthook, sys.path[:] = excepthook, path
+        for number, handler in handlers.items():
+            if handler is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(number, handler)
+
+
+@dataclass(frozen=True, repr=False)
+class _Opaque:
+    """Tune copies each config and formats each result, again and again. It does neither to this."""
+
+    content: Any
+
+    def __deepcopy__(self, _: object) -> "_Opaque":
+        return self
+
+    def __repr__(self) -> str:
+        return "..."
+
+
+class _Trials(tune.Callback):
+    """Keeps as many trials open as there are cores to run them. Trials are known by their ids."""
+
+    def __init__(self, backlog: Backlog, package: Any, workers: int | None) -> None:
+        self._backlog, self._package, self._workers = backlog, package, workers
+        self.open: dict[str, Attempt] = {}
+        self.started: dict[str, float] = {}
+        self.keys = ExitStack()
+        self._replies: deque[tuple[Attempt, Reply]] = deque()
+        self._false_starts, self._told = 0, set[str]()
+        self._active = time.monotonic()
+        self._patience = float(os.environ.get("SWEEPS_WAIT_SECONDS", WAIT_SECONDS))
+        self._survey()
+
+    def __reduce__(self) -> Any:
+        """Tune pickles its callbacks, for a restore that we never ask of it."""
+        return tune.Callback, ()
+
+    def offer(self, trial: str) -> dict[str, Any] | str | None:
+        if len(self.open) >= self._most_open or not (attempt := self._backlog.next(self.cores)):
+            return None if self.open else Searcher.FINISHED
+        if not self.open:
+            # Tune reads them as it asks for its first worker, in this step.
+            self.keys.enter_context(_keys_hidden())
+        self.open[trial] = attempt
+        # The block is pickled, as its class may arrive only with the package.
+        order = _Opaque((self._package, cloudpickle.dumps(attempt.block), attempt.limits))
+        return {**attempt.block.config, "memory": self._nodes.request(attempt.block.memory), "order": order}
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
+        self.keys.close()
+        del trial.config["order"], trial.evaluated_params["order"]
+        self.started[trial.trial_id] = time.monotonic()
+        self._false_starts = 0
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Trial, result: Any, **_: Any) -> None:
+        del self.started[trial.trial_id]
+        self._active = time.monotonic()
+        self._replies.append((self.open.pop(trial.trial_id), result.pop("reply").content))
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
+        if trial.trial_id in self.open:
+            self.lose(trial.trial_id, Path(trial.error_file).read_text().rpartition("Failure #")[2])
+
+    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
+        self.keys.close()
+        self.settle()
+        if time.monotonic() > self._surveyed + 2:
+            self._survey()
+            self._explain_delay(self._surveyed)
+
+    def lose(self, trial: str, reason: str) -> None:
+        """The worker or its node has gone. A block that had not begun is blameless."""
+        attempt = self.open.pop(trial)
+        if self.started.pop(trial, None) is not None:
+            self._replies.append((attempt, Crash("lost its worker or node", lost=True)))
+            return
+        self._backlog.put_back(attempt)
+        self._false_starts += 1
+        if self._false_starts > FALSE_STARTS * max(1, self._nodes.cpus):
+            problem = SweepError(f"Ray's workers do not start. Is ssr-sweeps on every node? {reason}")
+            self._replies.append((attempt, problem))
+
+    def settle(self) -> None:
+        """This is apart from `on_trial_result`, where Tune would wrap an exception in one of its own."""
+        while self._replies:
+            self._backlog.settle(*self._replies.popleft())
+
+    def _survey(self) -> None:
+        self._nodes, self._surveyed = cluster.Nodes.alive(), time.monotonic()
+        # Trials that no core is free for are what makes an autoscaler add nodes, and what new nodes start on.
+        spare = min(max(8, self._nodes.cpus // 4), 200)
+        self._most_open = min(self._workers or sys.maxsize, self._nodes.cpus + spare)
+        self.cores = min(self._nodes.cpus or spare, self._most_open)
+
+    def _explain_delay(self, now: float) -> None:
+        if self.started:
+            self._active = now
+        elif now > self._active + self._patience:
+            raise SweepError(
+                f"No worker has come in {self._patience:g} s. To wait longer, set SWEEPS_WAIT_SECONDS and run "
+                f"again. {cluster.status()}"
+            )
+        elif now > self._active + NOTICE_SECONDS and "waiting" not in self._told:
+            self._told.add("waiting")
+            log.warning("Waiting for a worker, for up to %g s. %s", self._patience, cluster.status())
+        for trial, start in self.started.items():
+            attempt = self.open[trial]
+            late = now > start + NOTICE_SECONDS + 10 * attempt.block.seconds
+            if late and math.isinf(attempt.limits.seconds) and "slow" not in self._told:
+                self._told.add("slow")
+                log.warning("A trial is far slower than estimated. If a fit may never end, set a timeout.")
+
+
+@contextmanager
+def _keys_hidden() -> Iterator[None]:
+    """From `os.environ` only. Arrow's S3 client, which may be at work, reads the process's own copy."""
+    keys = {name: os.environ[name] for name in AWS_KEYS if name in os.environ}
+    with environment(**dict.fromkeys(keys)):
+        for name, value in keys.items():
+            os.putenv(name, value)
+        yield
+
+
+class _Searcher(Searcher):
     """The search space: each point is a block."""
 
-    def __init__(self, dispatcher: Dispatcher, shipment: Any) -> None:
+    def __init__(self, trials: _Trials) -> None:
         super().__init__()
-        self._dispatcher, self._shipment = dispatcher, shipment
+        self._trials = trials
 
-    def suggest(self, trial_id: str) -> dict[str, Any] | None:
-        order = self._dispatcher.offer(trial_id)
-        return None if order is None else {"order": order, "shipment": self._shipment}
+    def suggest(self, trial_id: str) -> Any:
+        return self._trials.offer(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Tune requires this, but no result steers the search."""
 
 
-class _Outcomes(tune.Callback):
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
+class _Scheduler(FIFOScheduler):
+    """Says which pending trial gets a worker that has come free. Given none, Tune takes the newest."""
 
-    def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
-        self._dispatcher.started(trial.trial_id)
+    def __init__(self, trials: _Trials) -> None:
+        super().__init__()
+        self._trials, self._pending = trials, deque[Trial]()
 
-    def on_trial_result(self, iteration: int, trials: Any, trial: Trial, result: Any, **_: Any) -> None:
-        self._dispatcher.replied(trial.trial_id, result.pop("reply").reply)
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._pending.append(trial)
 
-    def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
-        self._dispatcher.lost(trial.trial_id, str(trial.get_pickled_error()))
-
-    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
-        try:
-            self._dispatcher.settle()
-        except Exception as error:
-            raise _Stop(error) from None
-        if self._dispatcher.finished:
-            raise _Stop(None)
-
-
-@dataclass(frozen=True, repr=False)
-class _Sealed:
-    """Tune formats each result for its debug log, even when that is off. On bytes, that is most of a driver's work."""
-
-    reply: Reply
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        while self._pending and self._pending[0].status != Trial.PENDING:
+            self._pending.popleft()
+        # While cores are unused, the oldest may have a worker starting, which Tune would stop. With trials
+        # shorter than a start, that core would then never get work.
+        full = (
+            len(self._trials.started) + 1 >= self._trials.cores
+            and len(self._trials.open) > self._trials.cores
+        )
+        return self._pending[0] if self._pending and full else None
 
 
-class _Stop(BaseException):
-    """Leaves Tune's loop at once. After an `Exception`, it would wait for the running trials."""
-
-    def __init__(self, error: Exception | None) -> None:
-        self.error = error
-
-
-class _Controller(TuneController):
-    """Tune's loop, for very many short trials."""
-
-    def checkpoint(self, force: bool = False, wait: bool = False) -> None:
-        """A sweep resumes from its results folder, so a snapshot would be wasted."""
-
-    def _maybe_reuse_cached_actor(self, trial: Trial) -> bool:
-        # Tune would move a trial from a starting worker to a free one, and stop the first. With trials
-        # shorter than a start, a node that joins late would then never get work.
-        starting = self._trial_to_actor.get(trial) in self._actor_manager._live_actors_to_ray_actors_resources
-        if starting and trial not in self._resetting_trials:
-            return False
-        return super()._maybe_reuse_cached_actor(trial)
-
-    def on_step_end(self) -> None:
-        super().on_step_end()
-        # Tune keeps every finished trial, and walks through them all at each step.
-        for trial in self._stopped_trials | self._failed_trials:
-            self._trials.remove(trial)
-            self._live_trials.discard(trial)
-        for records in (self._stopped_trials, self._failed_trials, self._trials_to_cache):
-            records.clear()
-
-
-class _Worker(tune.Trainable):
+class Worker(tune.Trainable):
     """Runs one block in each trial. Tune reuses the process, so the sweep is unpacked once."""
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory([{"CPU": 1, "memory": config["order"].memory}])
+        return tune.PlacementGroupFactory([{"CPU": 1, "memory": config["memory"]}])
 
     def setup(self, config: dict[str, Any]) -> None:
+        os.environ.update(ONE_THREAD)
         self._guard: Guard | None = None
-        shipment: Shipment = ray.get(config["shipment"])
+        package: Package = ray.get(config["order"].content[0])
         try:
-            self._guard = Guard(shipment.unpack())
+            self._guard = Guard(package.unpack(self._root(package.copy)))
         except Exception as error:
             self._problem = SweepError(f"The node {platform.node()} cannot load the sweep: {error}.")
+
+    def _root(self, copy: files.Copy | None) -> Path | None:
+        """Where this node has its copy of the user's files, unless it has the originals."""
+        if copy is None or copy.drivers_node == ray.get_runtime_context().get_node_id():
+            return None
+        if copy.archive is None:
+            return Path.cwd()
+        return files.extract(lambda: ray.get(copy.archive), Path(self.logdir).parent / copy.archive.hex())
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         return True
 
     def step(self) -> dict[str, Any]:
-        order: Order = self.config["order"]
-        reply = self._guard.run(order.block, order.limits) if self._guard else self._problem
-        return {"done": True, "reply": _Sealed(reply)}
+        _, block, limits = self.config.pop("order").content
+        reply = self._guard.run(block, limits) if self._guard else self._problem
+        report = {"crashed": 1} if isinstance(reply, Crash | Exception) else reply.report
+        return {**report, "done": True, "reply": _Opaque(reply)}
 
     def cleanup(self) -> None:
         if self._guard:

@@ -1,126 +1,147 @@
 """One run at a time in a folder, with no claim outliving its run.
 
-A local folder is claimed by a lock that the system drops when the process dies. S3 has no locks, so there the
-claim is a lease: a small object that its holder keeps renewing.
+The claim is a lease: a small file that its holder keeps renewing, each time on condition that nobody else has
+written it. On a disk there is also a lock, which answers at once and dies with its process. But a shared file
+system may have no locks, or keep them to one host, so the lease is what decides.
 """
 
 import json
 import os
 import socket
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
+
+import psutil
 
 from sweeps.errors import SweepError
 from sweeps.store.folder import Folder
 
+if sys.platform != "win32":
+    import fcntl
+
 _LOCK = ".lock"
 _LEASE = ".lease"
-_LEASE_BYTES = 1024
 _RENEWAL_SECONDS = 2.0
 _LEASE_SECONDS = 20.0
 _SETTLING_SECONDS = 0.3
 
 
-def claim(folder: Folder) -> AbstractContextManager[Callable[[], None]]:
+@contextmanager
+def claim(folder: Folder) -> Iterator[Callable[[], None]]:
     """Hold the folder. The context gives a check, which raises if the claim has been lost."""
-    return _locked(folder) if folder.is_local else _leased(folder)
+    with _locked(folder) as locked:
+        lease = _Lease(folder, _await_expiry(folder, locked))
+        released = threading.Event()
+
+        def renew() -> None:
+            with suppress(SweepError):
+                while not released.wait(_RENEWAL_SECONDS):
+                    with suppress(OSError):
+                        lease.renew()
+
+        renewer = threading.Thread(target=renew, daemon=True)
+        renewer.start()
+        try:
+            yield lease.renew
+        finally:
+            released.set()
+            renewer.join()
+            with suppress(SweepError, OSError):
+                lease.version()
+                folder.delete(_LEASE)
 
 
 def is_claimed(folder: Folder) -> bool:
-    if not folder.is_local:
-        lease = _read_lease(folder)
-        return bool(lease) and time.time() - lease["renewed"] < _LEASE_SECONDS and not _died_here(lease)
-    if not folder.exists(_LOCK):
+    lease = _parse(folder.read(_LEASE))
+    if not lease:
         return False
+    return (
+        _is_alive(lease)
+        if lease["machine"] == _machine()
+        else time.time() - lease["renewed"] < _LEASE_SECONDS
+    )
+
+
+class _Lease:
+    def __init__(self, folder: Folder, dead_version: Any) -> None:
+        self._folder, self._token, self._turn = folder, uuid4().hex, threading.Lock()
+        self._sign(dead_version)
+        if dead_version is not None or not folder.is_local:
+            # Where a conditional write is not one step, the later of two signatures stands.
+            time.sleep(_SETTLING_SECONDS)
+            self.version()
+
+    def version(self) -> Any:
+        content, version = self._folder.read_with_version(_LEASE)
+        if _parse(content).get("token") != self._token:
+            raise _busy(self._folder)
+        return version
+
+    def renew(self) -> None:
+        with self._turn:
+            self._sign(self.version())
+
+    def _sign(self, version: Any) -> None:
+        lease = {"token": self._token, "machine": _machine(), "pid": os.getpid(), "renewed": time.time()}
+        # Of one size, it is renewed in place even on a full disk.
+        if not self._folder.replace(_LEASE, json.dumps(lease).ljust(1024).encode(), version):
+            # A write that S3 took, but did not acknowledge, fails its condition when it is sent again.
+            self.version()
+
+
+@contextmanager
+def _locked(folder: Folder) -> Iterator[bool]:
+    """Yields whether the file system gave a lock."""
+    if folder.is_local:
+        os.makedirs(folder.root, exist_ok=True)
+    if not folder.is_local or sys.platform == "win32":
+        yield False
+        return
+    with open(folder.path(_LOCK), "ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            locked = True
+        except BlockingIOError:
+            raise _busy(folder) from None
+        except OSError:
+            locked = False
+        try:
+            yield locked
+        finally:
+            # A process that a fit has forked would otherwise keep it.
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_UN)
+
+
+def _await_expiry(folder: Folder, locked: bool) -> Any:
+    """The lease's version, once it is known to be dead. It is watched, not dated, as two clocks may disagree."""
+    content, version = folder.read_with_version(_LEASE)
+    lease = _parse(content)
+    if lease.get("machine") == _machine() and (locked or not _is_alive(lease)):
+        return version
+    deadline = time.monotonic() + (_LEASE_SECONDS if lease else 2 * _RENEWAL_SECONDS)
+    while version is not None and time.monotonic() < deadline:
+        time.sleep(_SETTLING_SECONDS)
+        earlier, version = version, folder.read_with_version(_LEASE)[1]
+        if version not in (None, earlier):
+            raise _busy(folder)
+    return version
+
+
+def _parse(content: bytes | None) -> dict[str, Any]:
     try:
-        with _locked(folder, patience=0):
-            return False
-    except SweepError:
-        return True
-    except OSError:  # A folder that this user may only read.
-        return False
+        return json.loads(content or "{}")
+    except ValueError:  # It is being written, or its writer was killed meanwhile.
+        return {}
 
 
 def _busy(folder: Folder) -> SweepError:
     return SweepError(f"Another run is writing to {folder.location}. Wait for it, or choose another folder.")
-
-
-@contextmanager
-def _locked(folder: Folder, patience: float = 0.5) -> Iterator[Callable[[], None]]:
-    from filelock import FileLock, Timeout
-
-    os.makedirs(folder.root, exist_ok=True)
-    lock = FileLock(folder.path(_LOCK))
-    try:
-        # The patience is for `is_claimed`, which holds the lock for an instant.
-        lock.acquire(timeout=patience)
-    except Timeout:
-        raise _busy(folder) from None
-    try:
-        yield lambda: None
-    finally:
-        lock.release()
-
-
-@contextmanager
-def _leased(folder: Folder) -> Iterator[Callable[[], None]]:
-    _await_expiry(folder)
-    token = uuid4().hex
-    released = threading.Event()
-    # Some servers have no such object for an instant while it is replaced, so no check overlaps a renewal.
-    turn = threading.Lock()
-
-    def sign() -> None:
-        lease = {"token": token, "machine": _machine(), "pid": os.getpid(), "renewed": time.time()}
-        # Arrow asks for an object's size and then for that many bytes, so a renewal must not change the size.
-        with turn:
-            folder.write(_LEASE, json.dumps(lease).ljust(_LEASE_BYTES).encode())
-
-    def check() -> None:
-        with turn:
-            if _read_lease(folder).get("token") != token:
-                raise _busy(folder)
-
-    def renew() -> None:
-        with suppress(SweepError):
-            while not released.wait(_RENEWAL_SECONDS):
-                with suppress(OSError):
-                    check()
-                    sign()
-
-    sign()
-    # Of two runs that start together, the later signature stands.
-    time.sleep(_SETTLING_SECONDS)
-    check()
-    renewer = threading.Thread(target=renew, daemon=True)
-    renewer.start()
-    try:
-        yield check
-    finally:
-        released.set()
-        renewer.join()
-        with suppress(SweepError, OSError):
-            check()
-            folder.delete(_LEASE)
-
-
-def _await_expiry(folder: Folder) -> None:
-    """Return once a lease is known to be dead. It is watched, not dated, as two clocks may disagree."""
-    lease = _read_lease(folder)
-    deadline = time.monotonic() + _LEASE_SECONDS
-    while lease and not _died_here(lease) and time.monotonic() < deadline:
-        time.sleep(_SETTLING_SECONDS)
-        earlier, lease = lease, _read_lease(folder)
-        if lease and lease != earlier:
-            raise _busy(folder)
-
-
-def _read_lease(folder: Folder) -> dict[str, Any]:
-    return json.loads(folder.read(_LEASE) or "{}")
 
 
 def _machine() -> str:
@@ -129,7 +150,10 @@ def _machine() -> str:
     return f"{socket.gethostname()} {os.readlink(space) if os.path.exists(space) else ''}"
 
 
-def _died_here(lease: dict[str, Any]) -> bool:
-    import psutil
-
-    return lease["machine"] == _machine() and not psutil.pid_exists(lease["pid"])
+def _is_alive(lease: dict[str, Any]) -> bool:
+    """Whether the holder, on this machine, still runs. Its id may have gone to a younger process."""
+    try:
+        holder = psutil.Process(lease["pid"])
+        return holder.status() != psutil.STATUS_ZOMBIE and holder.create_time() <= lease["renewed"] + 1
+    except psutil.NoSuchProcess:
+        return False

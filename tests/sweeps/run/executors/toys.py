@@ -17,6 +17,10 @@ class Span:
     seconds: float = 0.001
     memory: int = 0
 
+    @property
+    def config(self):
+        return {"first": self.cells[0], "kind": "span"}
+
     def split(self):
         step = -(-len(self.cells) // 4)
         parts = [self.cells[start : start + step] for start in range(0, len(self.cells), step)]
@@ -28,6 +32,12 @@ class Failed:
     error: str
 
 
+class Values(list):
+    @property
+    def report(self):
+        return {"cells": len(self)}
+
+
 @dataclass(frozen=True)
 class Toy:
     compute: Callable[[int], object]
@@ -35,10 +45,10 @@ class Toy:
     files: tuple[str, ...] = ()
 
     def run(self, block):
-        return [(cell, self.compute(cell)) for cell in block.cells]
+        return Values((cell, self.compute(cell)) for cell in block.cells)
 
     def fail(self, block, error):
-        return [(cell, Failed(error)) for cell in block.cells]
+        return Values((cell, Failed(error)) for cell in block.cells)
 
 
 def spans(count, size=1, **options):

@@ -3,24 +3,35 @@
 They keep their absolute paths, under a new root. So `../data/x.csv` still leads where it did.
 """
 
+import io
 import os
-from collections.abc import Iterable, Iterator
+import tarfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
 
 from sweeps.errors import SweepError
+from sweeps.ownership import is_library_file
 
 # Ray refuses to upload more.
 MOST_BYTES = 500 * 2**20
 
 
 @dataclass(frozen=True)
-class Mirror:
-    """`outside` holds the size and time of each file that is sent from beyond `folder`."""
+class Copy:
+    """`outside` holds the size and time of each file that is sent from beyond `folder`.
+
+    Where Ray's `working_dir` cannot carry the files, `archive` refers to them in its object store.
+    """
 
     folder: Path | None
     cwd: Path
     outside: dict[Path, tuple[int, int] | None]
+    archive: Any = None
+    drivers_node: str | None = None
 
     def covers(self, path: str) -> bool:
         """Whether a path that the sweep holds may have to lead into the copy."""
@@ -39,9 +50,10 @@ class Mirror:
         return path if all(_stamp(file) == stamp for file, stamp in self.outside.items()) else copy
 
 
-def stage(script: Path | None, opened: Iterable[str], root: Path) -> Mirror:
+def stage(script: str | None, opened: Iterable[str], root: Path) -> Copy:
     """Fill `root` with links to the files to send."""
-    folder = script.parent if script else None
+    is_users = script and os.path.isfile(script) and not is_library_file(script)
+    folder = Path(os.path.abspath(script)).parent if script and is_users else None
     files, room = [], MOST_BYTES
     for file in _public_files(folder) if folder else ():
         files.append(file)
@@ -64,7 +76,24 @@ def stage(script: Path | None, opened: Iterable[str], root: Path) -> Mirror:
         link = Path(f"{root}{file}")
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(file)
-    return Mirror(folder, Path.cwd(), outside)
+    return Copy(folder, Path.cwd(), outside)
+
+
+def archive(root: Path) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", dereference=True) as tar:
+        tar.add(root, arcname=".")
+    return buffer.getvalue()
+
+
+def extract(fetch: Callable[[], bytes], root: Path) -> Path:
+    """Of a node's workers, only the first does the work."""
+    with FileLock(f"{root}.lock"):
+        if not root.exists():
+            with tarfile.open(fileobj=io.BytesIO(fetch())) as tar:
+                tar.extractall(f"{root}.part", filter="data")
+            os.rename(f"{root}.part", root)
+    return root
 
 
 def _public_files(folder: Path) -> Iterator[Path]:
