@@ -1,22 +1,29 @@
-"""A Ray that is already running: joining it, and asking what it has to offer."""
+"""The Ray that a sweep runs on: connecting to it, sending the sweep, and asking what it has to offer."""
 
 import logging
 import math
+import os
+import signal
 import socket
 import subprocess
 import sys
+import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import AuthenticationError
 
 from sweeps.errors import SweepError
-from sweeps.run.guard import environment
+from sweeps.run import files, local_ray
+from sweeps.run.backlog import Work
+from sweeps.run.guard import environment, warm_up
+from sweeps.run.packing import pack
 
 # An idle worker, with its libraries loaded.
 WORKER_BYTES = 400 * 2**20
@@ -25,8 +32,74 @@ WORKER_BYTES = 400 * 2**20
 STEP = 1.25
 
 
+class Session(ExitStack):
+    """Uses the Ray that this process is connected to. Otherwise it joins `address`, or starts a Ray."""
+
+    def __init__(self, address: str | None, cores: int, workers: int | None) -> None:
+        super().__init__()
+        if ray.util.client.ray.is_connected():
+            raise SweepError("A sweep cannot run through Ray Client (ray://). Use `ray job submit`.")
+        self._address, self._cores, self._local = address, cores, address is None and not ray.is_initialized()
+        self._copies: dict[tuple[str | None, ...], files.Copy | None] = {}
+        self.workers = cores if self._local else workers
+        self.scratch = self.enter_context(local_ray.scratch_folder())
+
+    def send(self, work: Work) -> Any:
+        """A reference to the packed work. The first call connects."""
+        if not self._local and (key := (work.script, *work.files)) not in self._copies:
+            self._copies[key] = self._send_files(work, Path(self.scratch, f"files-{len(self._copies)}"))
+        package = pack(work, None if self._local else self._copies[key])
+        if not ray.is_initialized():
+            # Or each worker would compile the solvers, unseen.
+            warm_up()
+            self._connect(local_ray.started(self._cores, package.size, self.scratch))
+        return ray.put(package)
+
+    def _send_files(self, work: Work, staging: Path) -> files.Copy | None:
+        if self._address and not ray.is_initialized():
+            # Only a job can have a `working_dir`, so it is ours to set only where the job is.
+            in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+            copy = None if in_job else files.stage(work.script, work.files, staging)
+            self._connect(_joined(self._address, copy and staging))
+            if copy:
+                return copy
+        try:
+            copy = files.stage(work.script, work.files, staging)
+        except SweepError:
+            # Too much to copy, but on one machine nothing has to be.
+            if len(ray.nodes()) > 1:
+                raise
+            return None
+        here = ray.get_runtime_context().get_node_id()
+        return replace(copy, archive=ray.put(files.archive(staging)), drivers_node=here)
+
+    def _connect(self, connection: AbstractContextManager[None]) -> None:
+        with process_restored():
+            connection.__enter__()
+            self.push(process_restored()(connection.__exit__))
+
+
 @contextmanager
-def joined(address: str, working_dir: Path | None) -> Iterator[None]:
+def process_restored() -> Iterator[None]:
+    """Silence Ray's log, and undo what it does to this process, which may be a notebook's."""
+    logger = logging.getLogger("ray")
+    level, excepthook, path = logger.level, sys.excepthook, sys.path[:]
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGUSR1)}
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module=r"ray\.")
+            yield
+    finally:
+        logger.setLevel(level)
+        sys.excepthook, sys.path[:] = excepthook, path
+        for number, handler in handlers.items():
+            if handler is not None and threading.current_thread() is threading.main_thread():
+                signal.signal(number, handler)
+
+
+@contextmanager
+def _joined(address: str, working_dir: Path | None) -> Iterator[None]:
     """Ray sends `working_dir` to each node once, and starts the workers in its copy."""
     _check_address(address)
     runtime_env = {"working_dir": str(working_dir)} if working_dir else None
@@ -92,7 +165,7 @@ class Nodes:
         need = WORKER_BYTES + memory
         share = min((node["memory"] / node["CPU"] for node in self.resources), default=2 * WORKER_BYTES)
         if need <= share:
-            return int(min(share, 4 * WORKER_BYTES) if need <= 4 * WORKER_BYTES else share)
+            return int(share)
         rounded = STEP ** math.ceil(math.log(need, STEP))
         return int(min(rounded, max((node["memory"] for node in self.resources), default=rounded)))
 

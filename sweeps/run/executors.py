@@ -56,7 +56,8 @@ class Executor:
         if address is None and self.name != "serial" and "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ:
             self.address = "auto"
         self.cores = min(workers or sys.maxsize, self._cores_available())
-        self._stack, self._session = ExitStack(), None
+        self._stack = ExitStack()
+        self._session: Any = None
 
     def __enter__(self) -> Self:
         self._stack.enter_context(_sigterm_interrupts())
@@ -81,7 +82,7 @@ class Executor:
             raise SweepError("Ray and timeouts need Linux, macOS or WSL. Here, use the serial executor.")
         if on_ray:
             if backlog.has_next(self.cores):
-                self._ray().run(backlog)
+                self._run_on_ray(backlog)
         elif self.timeout is not None or (self.name != "serial" and hasattr(os, "fork")):
             run_guarded(backlog)
         else:
@@ -99,15 +100,14 @@ class Executor:
             return True
         return hasattr(os, "fork") and seconds - seconds / self.cores > RAY_START_SECONDS
 
-    def _ray(self) -> Any:
+    def _run_on_ray(self, backlog: Backlog) -> None:
         # Ray takes a second to import. Under `uv run`, it would install the project again for each worker.
         with environment(RAY_ENABLE_UV_RUN_RUNTIME_ENV="0"):
-            from sweeps.run.tune import Session
+            from sweeps.run import cluster, tune
 
         if self._session is None:
-            session: Any = Session(self.address, self.cores, self.workers, self.callbacks)
-            self._session = self._stack.enter_context(session)
-        return self._session
+            self._session = self._stack.enter_context(cluster.Session(self.address, self.cores, self.workers))
+        tune.run_on_tune(self._session, backlog, self.callbacks)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ They keep their absolute paths, under a new root. So `../data/x.csv` still leads
 
 import io
 import os
+import re
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -66,7 +67,7 @@ def stage(script: str | None, opened: Iterable[str], root: Path) -> Copy:
     outside = {}
     for file in sorted({Path(os.path.abspath(name)) for name in opened} - set(files)):
         # A file that does not fit has to be on the nodes already.
-        if file.is_file() and file.stat().st_size <= room:
+        if file.is_file() and file.stat().st_size <= room and not _may_hold_keys(file, folder):
             files.append(file)
             room -= file.stat().st_size
             if folder is None or not file.is_relative_to(folder):
@@ -118,6 +119,14 @@ def _stays(path: Path) -> bool:
         or path.suffix == ".pem"
         or any(os.path.exists(path / mark) for mark in ("pyvenv.cfg", "conda-meta", "sweep.json"))
     )
+
+
+def _may_hold_keys(file: Path, folder: Path | None) -> bool:
+    """A generator that fetches its data opens files such as ~/.aws/credentials on the way."""
+    beyond = file.relative_to(os.path.commonpath([file.parent, folder or Path.cwd()]))
+    hidden = any(part.startswith(".") and part != ".cache" for part in beyond.parts)
+    named = [value for name, value in os.environ.items() if re.search("CREDENTIAL|TOKEN|SECRET|_KEY", name)]
+    return hidden or _stays(file) or file.name == "token" or "secrets" in beyond.parts or str(file) in named
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:

@@ -65,6 +65,12 @@ def environment(**values: str | None) -> Iterator[None]:
         apply(before)
 
 
+def warm_up() -> None:
+    """Compile the solvers, if the work has loaded them."""
+    if "ssrmodels.solvers" in sys.modules:
+        ssrmodels.warm_up()
+
+
 class Guard:
     """One child serves block after block, and is replaced after a crash."""
 
@@ -100,7 +106,7 @@ class Guard:
 
     def _fork(self) -> psutil.Process:
         # Compiling must not count against a timeout, or be repeated by each child.
-        ssrmodels.warm_up()
+        warm_up()
         self._pipe, childs_end = Pipe()
         sys.stdout.flush()
         # Python warns of forking with threads. The child touches nothing that they own.

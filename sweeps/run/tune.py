@@ -9,16 +9,13 @@ import logging
 import math
 import os
 import platform
-import signal
 import sys
-import threading
 import time
 import traceback
-import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +28,15 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from sweeps.errors import SweepError
-from sweeps.run import cluster, files, local_ray
-from sweeps.run.backlog import Attempt, Backlog, Crash, Reply, Work
+from sweeps.run import cluster, files
+from sweeps.run.backlog import Attempt, Backlog, Crash, Reply
 from sweeps.run.guard import ONE_THREAD, Guard, environment
-from sweeps.run.packing import Package, pack
+from sweeps.run.packing import Package
 
 log = logging.getLogger(__name__)
 
 # Tune keeps every finished trial, so it is started afresh after this many.
-ROUND_TRIALS = 20_000
+ROUND_TRIALS = 16_000
 
 # Workers lost in a row, for each core, before any began a trial. Past this, none ever will.
 FALSE_STARTS = 5
@@ -54,133 +51,60 @@ WAIT_SECONDS = 600.0
 AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SECURITY_TOKEN", "AWS_SESSION_TOKEN")
 
 
-class Session(ExitStack):
-    """Uses the Ray that this process is connected to. Otherwise the first run joins `address`, or starts one."""
-
-    def __init__(
-        self, address: str | None, cores: int, workers: int | None, callbacks: Sequence[Any]
-    ) -> None:
-        super().__init__()
-        if ray.util.client.ray.is_connected():
-            raise SweepError("A sweep cannot run through Ray Client (ray://). Use `ray job submit`.")
-        self._address, self._callbacks = address, callbacks
-        self._local = address is None and not ray.is_initialized()
-        self._workers = cores if self._local else workers
-        self._scratch = self.enter_context(local_ray.scratch_folder())
-        self._copies: dict[tuple[str | None, ...], files.Copy | None] = {}
-
-    def run(self, backlog: Backlog) -> None:
-        package = self._connect(backlog.work)
-        trials = _Trials(backlog, ray.put(package), self._workers)
+def run_on_tune(session: cluster.Session, backlog: Backlog, callbacks: Sequence[tune.Callback]) -> None:
+    trials = _Trials(backlog, session.send(backlog.work), session.workers)
+    settings = environment(
+        TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",
+        TUNE_DISABLE_SIGINT_HANDLER="1",
+        # Loggers' files are published with each snapshot. A sweep resumes without any.
+        TUNE_GLOBAL_CHECKPOINT_S="auto" if callbacks else "1e9",
+        # The searcher limits the pending trials, by the cluster's size at the time.
+        TUNE_MAX_PENDING_TRIALS_PG="1000000",
+        TUNE_RESULT_BUFFER_LENGTH="1",
+        RAY_AIR_NEW_OUTPUT="0",
+        RAY_CHDIR_TO_TRIAL_DIR="0",
+    )
+    # Ray reports a lost worker on standard output, which is for results.
+    with settings, cluster.process_restored(), redirect_stdout(sys.stdout if callbacks else sys.stderr):
         try:
             while backlog.has_next(trials.cores):
-                self._round(trials)
+                _run_round(trials, callbacks, None if callbacks else session.scratch)
         except (KeyboardInterrupt, SystemExit) as stop:
             # Tune gives its workers back only when it is collected, and a notebook keeps the traceback.
             traceback.clear_frames(stop.__traceback__)
             gc.collect()
             raise
 
-    def _connect(self, work: Work) -> Package:
-        if self._local:
-            package = pack(work, None)
-            if not ray.is_initialized():
-                self._enter_ray(local_ray.started(self._workers or 1, package.size, self._scratch))
-            return package
-        if (key := (work.script, *work.files)) not in self._copies:
-            self._copies[key] = self._send_files(work, Path(self._scratch, f"files-{len(self._copies)}"))
-        return pack(work, self._copies[key])
 
-    def _send_files(self, work: Work, staging: Path) -> files.Copy | None:
-        # Only a job can have a `working_dir`, so it is ours to set only where the job is.
-        if self._address and not ray.is_initialized():
-            if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
-                copy = files.stage(work.script, work.files, staging)
-                self._enter_ray(cluster.joined(self._address, staging))
-                return copy
-            self._enter_ray(cluster.joined(self._address, None))
-        try:
-            copy = files.stage(work.script, work.files, staging)
-        except SweepError:
-            # Too much to copy, but on one machine nothing has to be.
-            if len(ray.nodes()) > 1:
-                raise
-            return None
-        here = ray.get_runtime_context().get_node_id()
-        return replace(copy, archive=ray.put(files.archive(staging)), drivers_node=here)
-
-    def _enter_ray(self, connection: Any) -> None:
-        with _process_restored(), ExitStack() as stack:
-            stack.enter_context(connection)
-            leave = stack.pop_all().close
-            self.callback(_process_restored()(leave))
-
-    def _round(self, trials: "_Trials") -> None:
-        logged = bool(self._callbacks)
-        settings = environment(
-            TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1",
-            TUNE_DISABLE_SIGINT_HANDLER="1",
-            # Loggers' files are published with each snapshot. A sweep resumes without any.
-            TUNE_GLOBAL_CHECKPOINT_S="auto" if logged else "1e9",
-            # The searcher limits the pending trials, by the cluster's size at the time.
-            TUNE_MAX_PENDING_TRIALS_PG="1000000",
-            TUNE_RESULT_BUFFER_LENGTH="1",
-            RAY_AIR_NEW_OUTPUT="0",
-            RAY_CHDIR_TO_TRIAL_DIR="0",
-        )
-        tune_config = tune.TuneConfig(
-            search_alg=_Searcher(trials),
-            scheduler=_Scheduler(trials),
-            num_samples=ROUND_TRIALS,
-            reuse_actors=True,
-            trial_name_creator=lambda trial: f"trial_{trial.trial_id}",
-            # Without loggers, trials write nothing, and can share the folder that Tune insists on.
-            trial_dirname_creator=str if logged else lambda _: "trial",
-        )
-        run_config = tune.RunConfig(
-            name=time.strftime(f"sweep_%Y-%m-%d_%H-%M-%S_{os.getpid()}"),
-            storage_path=None if logged else self._scratch,
-            callbacks=[trials, *self._callbacks],
-            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            verbose=0,
-        )
-        # Ray reports a lost worker on standard output, which is for results.
-        with (
-            settings,
-            _process_restored(),
-            trials.keys,
-            nullcontext() if logged else redirect_stdout(sys.stderr),
-        ):
-            try:
-                tune.Tuner(Worker, tune_config=tune_config, run_config=run_config).fit()
-            except RuntimeError as error:
-                # Tune gives up when Ray kills a worker for memory, or a result is lost with its node.
-                if not isinstance(error.__cause__, RayError):
-                    raise
-                for trial in list(trials.open):
-                    trials.lose(trial, str(error.__cause__))
-        trials.settle()
-        if trials.open:
-            raise SweepError("Ray Tune was stopped. Run again to continue.")
-
-
-@contextmanager
-def _process_restored() -> Iterator[None]:
-    """Silence Ray's log, and undo what it does to this process, which may be a notebook's."""
-    logger = logging.getLogger("ray")
-    level, excepthook, path = logger.level, sys.excepthook, sys.path[:]
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGUSR1)}
-    logger.setLevel(logging.CRITICAL)
+def _run_round(trials: "_Trials", callbacks: Sequence[tune.Callback], storage: str | None) -> None:
+    tune_config = tune.TuneConfig(
+        search_alg=_Searcher(trials),
+        scheduler=_Scheduler(trials),
+        num_samples=ROUND_TRIALS,
+        reuse_actors=True,
+        trial_name_creator=lambda trial: f"trial_{trial.trial_id}",
+        # Without loggers, trials write nothing, and can share the folder that Tune insists on.
+        trial_dirname_creator=str if callbacks else lambda _: "trial",
+    )
+    run_config = tune.RunConfig(
+        name=time.strftime(f"sweep_%Y-%m-%d_%H-%M-%S_{os.getpid()}"),
+        storage_path=storage,
+        callbacks=[trials, *callbacks],
+        checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        verbose=0,
+    )
     try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module=r"ray\.")
-            yield
-    finally:
-        logger.setLevel(level)
-        sys.excepthook, sys.path[:] = excepthook, path
-        for number, handler in handlers.items():
-            if handler is not None and threading.current_thread() is threading.main_thread():
-                signal.signal(number, handler)
+        with trials.keys:
+            tune.Tuner(Worker, tune_config=tune_config, run_config=run_config).fit()
+    except RuntimeError as error:
+        # Tune gives up when Ray kills a worker for memory, or a result is lost with its node.
+        if not isinstance(error.__cause__, RayError):
+            raise
+        for trial in list(trials.open):
+            trials.lose(trial, str(error.__cause__))
+    trials.settle()
+    if trials.open:
+        raise SweepError("Ray Tune was stopped. Run again to continue.")
 
 
 @dataclass(frozen=True, repr=False)
@@ -217,13 +141,14 @@ class _Trials(tune.Callback):
     def offer(self, trial: str) -> dict[str, Any] | str | None:
         if len(self.open) >= self._most_open or not (attempt := self._backlog.next(self.cores)):
             return None if self.open else Searcher.FINISHED
-        if not self.open:
-            # Tune reads them as it asks for its first worker, in this step.
-            self.keys.enter_context(_keys_hidden())
         self.open[trial] = attempt
         # The block is pickled, as its class may arrive only with the package.
         order = _Opaque((self._package, cloudpickle.dumps(attempt.block), attempt.limits))
-        return {**attempt.block.config, "memory": self._nodes.request(attempt.block.memory), "order": order}
+        return {
+            **attempt.block.config,
+            "memory": self._nodes.request(attempt.block.memory),
+            "order": order,
+        }
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         self.keys.close()
@@ -235,6 +160,11 @@ class _Trials(tune.Callback):
         del self.started[trial.trial_id]
         self._active = time.monotonic()
         self._replies.append((self.open.pop(trial.trial_id), result.pop("reply").content))
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
+        # Running means of a single result are most of what Tune keeps of a trial.
+        trial.metric_analysis.clear()
+        trial.metric_n_steps.clear()
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Trial, **_: Any) -> None:
         if trial.trial_id in self.open:
@@ -290,24 +220,18 @@ class _Trials(tune.Callback):
                 log.warning("A trial is far slower than estimated. If a fit may never end, set a timeout.")
 
 
-@contextmanager
-def _keys_hidden() -> Iterator[None]:
-    """From `os.environ` only. Arrow's S3 client, which may be at work, reads the process's own copy."""
-    keys = {name: os.environ[name] for name in AWS_KEYS if name in os.environ}
-    with environment(**dict.fromkeys(keys)):
-        for name, value in keys.items():
-            os.putenv(name, value)
-        yield
-
-
 class _Searcher(Searcher):
     """The search space: each point is a block."""
 
     def __init__(self, trials: _Trials) -> None:
         super().__init__()
-        self._trials = trials
+        self._trials, self._begun = trials, False
 
     def suggest(self, trial_id: str) -> Any:
+        if not self._begun:
+            # Tune reads them once, as it asks for its first worker. They are back before any callback runs.
+            self._trials.keys.enter_context(environment(**dict.fromkeys(AWS_KEYS)))
+            self._begun = True
         return self._trials.offer(trial_id)
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:

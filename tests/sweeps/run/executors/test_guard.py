@@ -11,7 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sweeps.errors import SweepError
-from sweeps.run import backlog, guard, serial
+from sweeps.run import backlog, guard
 from tests.sweeps.run.executors import toys
 from tests.sweeps.run.executors.toys import failures, outcomes, spans
 
@@ -67,9 +67,7 @@ class TestWithoutATimeout:
     @pytest.fixture
     def run(self, monkeypatch):
         monkeypatch.setattr(backlog, "STALL_SECONDS", 1.0)
-        # The serial executor uses a guard only when given a timeout, so that is withheld from the backlog.
-        monkeypatch.setattr(serial, "Backlog", lambda *given: backlog.Backlog(*given[:3], None))
-        return guarded
+        return lambda compute, blocks: outcomes(compute, blocks, executor="auto")
 
     def test_a_cell_that_waits_for_ever_fails(self, run):
         found = run(lambda cell: cell == 2 and time.sleep(600), spans(1, 4))

@@ -55,10 +55,14 @@ def spans(count, size=1, **options):
     return [Span(range(n * size, (n + 1) * size), **options) for n in range(count)]
 
 
-def execute(work, blocks, commit, executor="ray", **options):
+def taking(blocks):
     left = iter(blocks)
+    return lambda cores: next(left, None)
+
+
+def execute(work, blocks, commit, executor="ray", **options):
     with Executor(executor, **options) as running:
-        running.run(work, lambda _: next(left, None), commit, sum(block.seconds for block in blocks))
+        running.run(work, taking(blocks), commit, sum(block.seconds for block in blocks))
 
 
 def outcomes(compute, blocks, **options):
