@@ -191,6 +191,6 @@ class Trials:
 def _reached(location: str, marker: str) -> Folder | None:
     """The output, if this worker sees the driver's marker there with its own credentials."""
     with suppress(OSError):
-        folder = Folder(location)
+        folder = Folder(location, impatient=True)
         return Folder(location) if folder.read(marker) is not None else None
     return None

@@ -68,7 +68,9 @@ def run_on_tune(session: cluster.Session, backlog: Backlog, callbacks: Sequence[
     with settings, cluster.process_restored(), redirect_stdout(sys.stdout if callbacks else sys.stderr):
         try:
             while backlog.has_next(trials.cores):
-                _run_round(trials, callbacks, None if callbacks else session.scratch)
+                _run_round(
+                    trials, callbacks, os.path.expanduser("~/ray_results") if callbacks else session.scratch
+                )
         except (KeyboardInterrupt, SystemExit) as stop:
             # Tune gives its workers back only when it is collected, and a notebook keeps the traceback.
             traceback.clear_frames(stop.__traceback__)
@@ -76,7 +78,7 @@ def run_on_tune(session: cluster.Session, backlog: Backlog, callbacks: Sequence[
             raise
 
 
-def _run_round(trials: "_Trials", callbacks: Sequence[tune.Callback], storage: str | None) -> None:
+def _run_round(trials: "_Trials", callbacks: Sequence[tune.Callback], storage: str) -> None:
     tune_config = tune.TuneConfig(
         search_alg=_Searcher(trials),
         scheduler=_Scheduler(trials),

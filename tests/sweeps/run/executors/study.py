@@ -22,7 +22,7 @@ from sweeps import Sample, Sweep
 import curves
 
 # Many trials, however cheap.
-sweeps.plan.blocks._LEAST_SECONDS = 0
+sweeps.plan.blocks._LEAST_SECONDS = sweeps.plan.blocks._DRIVER_SECONDS = 1e-9
 MARKS = {marks!r}
 TABLE = np.random.default_rng(0).uniform(size=(200_000, 1))
 
@@ -106,4 +106,11 @@ def assert_equal_results(folder, expected):
 
 
 def hosts_that_worked(folder):
-    return {host for file in folder.glob("timings/[0-9]*.parquet") for host in pd.read_parquet(file).host}
+    return {host for file in folder.glob("timings/*.parquet") for host in _hosts_in(file)}
+
+
+def _hosts_in(file):
+    try:
+        return pd.read_parquet(file).host
+    except FileNotFoundError:  # A running sweep has replaced it.
+        return []
