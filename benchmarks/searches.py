@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.data import standardised
 from benchmarks.figure import Figure, once, over_sets, seconds
-from ssrmodels import SVR, GridCV
+from ssrmodels import SVR, GridCV, warm_up
 
 SETS = ("yacht", "auto-mpg", "concrete")
 C, WIDTHS = (np.array(SVR().default_grid()[name]) for name in ("C", "sigma2"))
@@ -77,6 +77,7 @@ def _one_search(name: str, n_jobs: int) -> float:
 
 
 def run() -> Iterator[Figure]:
+    warm_up()
     with threadpool_limits(1):
         for work, goal, options in (
             ("selecting on MAE", 20, {"scoring": "mae"}),
@@ -89,7 +90,7 @@ def run() -> Iterator[Figure]:
             yield from over_sets(
                 work, {name: _against_scikit_learn(name, **options) for name in SETS}, goal, goal / 2
             )
-        others = {
+        others: dict[str, tuple[Any, Any]] = {
             "ridge": (make_pipeline(StandardScaler(), Ridge()), {"ridge__alpha": np.logspace(-3, 3, 20)}),
             "libsvm": (svm.SVR(), {"C": [0.3, 1, 3], "gamma": [0.03, 0.3]}),
             "forest": (RandomForestRegressor(10, random_state=0), {"max_depth": [4, 8, 16]}),

@@ -23,6 +23,7 @@ class Splits:
     weight: (splits, n), positive where a split trains on the label. Elsewhere both it and y are 0.
     labelled: the rows that have a label in some split. fold: the split that holds each of those out, or -1.
     final: whether the last split trains on every label. target: how each split's y was scaled, if it was.
+    cores: how many threads may work on something `shared`.
     """
 
     X: Floats
@@ -33,6 +34,7 @@ class Splits:
     final: bool = True
     groups: np.ndarray | None = None
     target: Scaling | None = None
+    cores: int = 1
     _shared: dict[Hashable, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:

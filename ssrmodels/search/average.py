@@ -67,7 +67,7 @@ class GridAverageCV(Search):
 
     def _all_cells(self, grid: Grid, job: Job, strict: bool = False) -> list[Scored]:
         paths = []
-        for path in score(grid, np.arange(grid.size), job, strict, self._cores()):
+        for path in score(grid, np.arange(grid.size), job, strict):
             assert path.final is not None
             lean = replace(path.final.fits, confirm=None, bounds=None)
             paths.append(replace(path, final=replace(path.final, fits=lean)))

@@ -136,7 +136,7 @@ class Search(Regressor):
             ]
             for each in (model, *pilots):
                 rows = np.flatnonzero(visible(each, data.y, weights(None, data.y)))
-                own = data.of_rows(take(data.X, rows), rows)
+                own = data.of_rows(rows)
                 fit_arguments(each, own.X, own.y, own.groups, own.weight)
 
     def workload(
@@ -187,7 +187,7 @@ class Search(Regressor):
         return product_of(self.estimator, given)
 
     def _scored(self, job: Job, cells: Integers, strict: bool) -> Iterator[Scored]:
-        return score(self.grid(), cells, job, strict, self._cores())
+        return score(self.grid(), cells, job, strict)
 
     def _cores(self) -> int:
         if self.n_jobs is None:
@@ -229,9 +229,9 @@ class Search(Regressor):
         groups = None if groups is None else np.asarray(groups)[seen]
         given = None if sample_weight is None else weight[seen]
         features = Standardiser.of(X, given) if scale is True else Standardiser()
-        data = Data(features.transform(X), y[seen], groups, given, bool(scale))
+        data = Data(features.transform(X), y[seen], groups, given, bool(scale), pairwise, self._cores())
         read = Steps(columns, [features] if scale is True else [])
-        job = Job(data, seen, folds, final, pairwise, self.criterion(), read, self._unscaled_at)
+        job = Job(data, seen, folds, final, self.criterion(), read, self._unscaled_at)
         if folds:
             job.criterion.check(job.truth)
         elif not final or self.grid().size > 1 or self.stored_grid().axes != self.grid().axes:

@@ -19,7 +19,7 @@ from ssrmodels.core.rows import as_table, own_copy, take
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Fits, Splits
 from ssrmodels.search.inner import in_units, with_few_folds
-from ssrmodels.search.job import Job, Round
+from ssrmodels.search.job import Data, Round
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +57,10 @@ def describe(error: Exception) -> str:
 
 
 def fit_round(
-    job: Job, round: Round, steps: list[Any], paths: list[tuple[Any, Path]], strict: bool
+    data: Data, round: Round, steps: list[Any], paths: list[tuple[Any, Path]], strict: bool
 ) -> Iterator[list[Fitted]]:
     """Fit last steps of one kind along their paths. Unless `strict`, a failure spoils only its own cell."""
-    fitter = _Together(round) if round.shared else _Alone(job, round, steps, paths[0][0])
+    fitter = _Together(round) if round.shared else _Alone(data, round, steps, paths[0][0])
     for model, path in paths:
         yield _guarded(fitter, model, path, 0, strict)
 
@@ -95,11 +95,11 @@ class _Together:
 class _Alone:
     """One split, with a pipeline's earlier steps fitted on its own rows, once for all the cells."""
 
-    def __init__(self, job: Job, round: Round, steps: list[Any], model: Any) -> None:
-        self.job, self.round, self.unfitted = job, round, steps
+    def __init__(self, data: Data, round: Round, steps: list[Any], model: Any) -> None:
+        self.data, self.round, self.unfitted = data, round, steps
         self.reader = copy.copy(model) if is_fast(model) else None
-        rows = job.training_rows(round)
-        self.rows = rows if is_semi_supervised(model) else rows[~np.isnan(job.data.y[rows])]
+        rows = np.delete(np.arange(len(data.y)), round.held) if round.rows is None else round.rows
+        self.rows = rows if is_semi_supervised(model) else rows[~np.isnan(data.y[rows])]
 
     def fit(self, model: Any, path: Path) -> tuple[Floats, Fits, Scaling, Steps]:
         if isinstance(ready := self._ready, Exception):
@@ -124,9 +124,8 @@ class _Alone:
             return error
 
     def _prepare(self) -> tuple[Splits, Scaling, Steps, Any]:
-        job, columns = self.job, self.rows if self.job.pairwise else None
-        data = job.data.of_rows(take(job.data.X, self.rows, columns), self.rows)
-        splits, target = data.splits(data.X, np.full(np.count_nonzero(~np.isnan(data.y)), -1), 1, True)
+        data, columns = self.data.of_rows(self.rows), self.rows if self.data.pairwise else None
+        splits, target = data.splits(np.full(np.count_nonzero(~np.isnan(data.y)), -1), 1, True)
         X, fitted, reader = data.X, [clone(step) for step in self.unfitted], self.reader
         for step in fitted:
             y = _labels(splits)
@@ -138,12 +137,12 @@ class _Alone:
         if reader:
             X = reader._features(X, reset=True)
         steps = Steps(columns, fitted, reader)
-        X_held = None if self.round.final else steps(take(job.data.X, job.held[0][self.round.places]))
+        X_held = None if self.round.final else steps(take(self.data.X, self.round.held))
         return replace(splits, X=as_table(X)), target, steps, X_held
 
     def _plainly(self, model: Any, splits: Splits) -> Fits:
         fitted = in_units(clone(model), splits.target, 0)
-        weight = None if self.job.data.weight is None else splits.weight[0]
+        weight = None if self.data.weight is None else splits.weight[0]
         if not self.round.final:
             groups = splits.labelled if splits.groups is None else splits.groups[splits.labelled]
             with_few_folds(fitted, len(set(groups.tolist())))

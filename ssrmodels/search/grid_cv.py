@@ -44,7 +44,7 @@ class GridCV(Search):
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """NaN in y marks an unlabelled row. Rows of one group stay on one side of every fold."""
         grid, job = self.grid(), self._job(X, y, groups, sample_weight, final=False)
-        scored = score(grid, np.arange(grid.size), job, False, self._cores())
+        scored = score(grid, np.arange(grid.size), job, False)
         self._summarise(grid, scored, job)
         model = self.model_at(self.best_params_)
         self.best_estimator_ = fit_on(model, self._inputs(X, reset=False), y, groups, sample_weight)

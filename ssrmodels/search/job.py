@@ -1,7 +1,7 @@
 """A search's data, cut into rounds: the splits that a model fits in one go."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ssrmodels.core.arrays import Flags, Floats, Integers
 from ssrmodels.core.folds import Fold, group_codes
-from ssrmodels.core.rows import as_table
+from ssrmodels.core.rows import take
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.scoring import Criterion, Truth
 from ssrmodels.core.splits import Splits
@@ -17,15 +17,20 @@ from ssrmodels.core.splits import Splits
 
 @dataclass(frozen=True, eq=False)
 class Data:
-    """Features, targets with NaN for no label, and perhaps groups and weights. `scale` says whether y is scaled."""
+    """Features, targets with NaN for no label, and perhaps groups and weights.
+
+    `scale` says whether y is scaled, and `pairwise` whether X is a kernel's matrix.
+    """
 
     X: Any
     y: Floats
     groups: np.ndarray | None = None
     weight: Floats | None = None
     scale: bool = False
+    pairwise: bool = False
+    cores: int = 1
 
-    def splits(self, X: Floats, fold: Integers, count: int, final: bool) -> tuple[Splits, Scaling]:
+    def splits(self, fold: Integers, count: int, final: bool) -> tuple[Splits, Scaling]:
         """`count` splits, each without the labels of its fold, and scaled by those that it has."""
         labelled = np.flatnonzero(~np.isnan(self.y))
         trains = np.zeros((count, len(self.y)), dtype=bool)
@@ -35,24 +40,25 @@ class Data:
             scaling = Scaling.of(values, axis=1, where=trains, weight=self.weight)
             values = np.where(trains, scaling.apply(values.T).T, 0)
         weight = trains.astype(float) if self.weight is None else trains * self.weight
-        return Splits(
-            X, values, weight, labelled, fold, final, self.groups, scaling if self.scale else None
-        ), scaling
+        target = scaling if self.scale else None
+        return Splits(self.X, values, weight, labelled, fold, final, self.groups, target, self.cores), scaling
 
-    def of_rows(self, X: Any, rows: Integers) -> "Data":
+    def of_rows(self, rows: Integers) -> "Data":
         groups, weight = (None if each is None else each[rows] for each in (self.groups, self.weight))
-        return Data(X, self.y[rows], groups, weight, self.scale)
+        X = take(self.X, rows, rows if self.pairwise else None)
+        return Data(X, self.y[rows], groups, weight, self.scale, self.pairwise)
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """Splits that are fitted together, and the `places` of their held-out predictions among all of them.
+    """Splits that are fitted together, and the `places` among all held-out predictions of the rows that they hold out.
 
     Those that each train on all the rest have `shared` splits. Any other is alone, and trains on `rows`.
     A `final` round ends with the fit on every label.
     """
 
     places: Integers
+    held: Integers
     final: bool
     shared: tuple[Splits, Scaling] | None = None
     rows: Integers | None = None
@@ -69,7 +75,6 @@ class Job:
     seen: Flags
     folds: Sequence[Fold]
     final: bool
-    pairwise: bool
     criterion: Criterion
     features: Callable[[Any], Any]
     model_at: Callable[[dict[str, Any]], Any]
@@ -112,15 +117,6 @@ class Job:
         rounds += [self._shared(run, self.final and run is shared[-1]) for run in shared]
         return rounds + self._last(self.final and not shared)
 
-    def lean(self) -> "Job":
-        """For another process: without the rounds that were cut, or the search that made it."""
-        return replace(self, criterion=Criterion.of(None), features=as_table, model_at=dict)
-
-    def training_rows(self, round: Round) -> Integers:
-        if round.rows is not None:
-            return round.rows
-        return np.delete(np.arange(len(self.data.y)), self.held[0][round.places])
-
     def _runs(self) -> Iterator[list[int]]:
         """Neighbouring folds that each train on all the rest, and hold out different rows."""
         run: list[int] = []
@@ -136,10 +132,11 @@ class Job:
         yield run
 
     def _alone(self, number: int) -> Round:
-        return Round(np.flatnonzero(self.held[1] == number), False, rows=self.folds[number].train)
+        places = np.flatnonzero(self.held[1] == number)
+        return Round(places, self.held[0][places], False, rows=self.folds[number].train)
 
     def _last(self, wanted: bool) -> list[Round]:
-        return [Round(np.empty(0, dtype=np.intp), True)] if wanted else []
+        return [Round(np.arange(0), np.arange(0), True)] if wanted else []
 
     def _shared(self, run: list[int], final: bool) -> Round:
         rows, numbers = self.held
@@ -147,4 +144,4 @@ class Job:
         fold = np.full(len(self.data.y), -1)
         fold[rows[places]] = numbers[places] - run[0]
         fold = fold[~np.isnan(self.data.y)]
-        return Round(places, final, self.data.splits(self.data.X, fold, len(run) + final, final))
+        return Round(places, rows[places], final, self.data.splits(fold, len(run) + final, final))

@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.folds import assign_folds
-from ssrmodels.core.grid import Grid
+from ssrmodels.core.grid import Grid, Path
 from ssrmodels.core.labels import fit_on, is_semi_supervised, predict_with
 from ssrmodels.core.model import is_fast
 from ssrmodels.core.rows import is_pairwise, take
@@ -23,6 +23,7 @@ from ssrmodels.search.grid_cv import GridCV
 from ssrmodels.search.inner import in_units, with_few_folds
 from ssrmodels.search.job import Data
 from ssrmodels.search.scaled import Scaled
+from ssrmodels.search.scoring import in_threads
 
 
 def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
@@ -36,7 +37,9 @@ def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
     tuned = None if grid is None else _tuned_at_once(pilot, grid, splits, units)
     weighted = ((splits.weight != 0) & (splits.weight != 1)).any()
     semi_supervised, pairwise = is_semi_supervised(pilot), is_pairwise(pilot)
-    for number, (y, weight) in enumerate(zip(filled, splits.weight, strict=True)):
+
+    def fill(number: int) -> None:
+        y, weight = filled[number], splits.weight[number]
         rows = (weight > 0) | unlabelled if semi_supervised else weight > 0
         columns = rows if pairwise else None
         fitted = fit_on(
@@ -49,6 +52,10 @@ def pseudo_labels(pilot: Any, splits: Splits) -> Floats:
             weight[rows] if weighted else None,
         )
         y[unlabelled] = predict_with(fitted, take(splits.X, unlabelled, columns))
+
+    # Other libraries' code may not be safe in threads.
+    cores = splits.cores if is_fast(pilot.estimator if type(pilot) is GridCV else pilot) else 1
+    in_threads(fill, range(len(splits)), cores)
     if not np.isfinite(filled).all():
         raise ValueError(
             f"The pilot, {type(pilot).__name__}, predicted NaN or infinity for an unlabelled row."
@@ -78,7 +85,7 @@ def _tuned_at_once(search: GridCV, grid: Grid, outer: Splits, units: list[int]) 
     for y, weight, most in zip(outer.y[:, rows], outer.weight[:, rows], units, strict=True):
         data = Data(X, np.where(weight > 0, y, np.nan), None, weight, bool(search.scaling()))
         count = max(2, min(search.cv, most))
-        part, scaling = data.splits(X, assign_folds(data.y, groups, count, search.random_state), count, False)
+        part, scaling = data.splits(assign_folds(data.y, groups, count, search.random_state), count, False)
         parts.append(part)
         scalings.append([scaling.centre, scaling.spread])
         labels.append(y[part.labelled])
@@ -93,15 +100,18 @@ def _tuned_at_once(search: GridCV, grid: Grid, outer: Splits, units: list[int]) 
     loss = np.square if search.criterion().key == "mse" else np.abs
 
     errors, starts = np.empty((grid.size, len(outer))), np.cumsum([0, *map(len, labels[:-1])])
-    for path in grid.paths(np.arange(grid.size)):
+
+    def solved(path: Path) -> bool:
         try:
             fits = _with(search.estimator, path.fixed).fit_grid(inner, path.varied, len(path.cells))
         except ValueError:
-            return None
-        if fits.errors:
-            return None
+            return False
         losses = loss(target.undo(fits.held_out, inner.fold) - truth) * share
         errors[path.cells] = np.add.reduceat(losses, starts, axis=1)
+        return not fits.errors
+
+    if not all(in_threads(solved, list(grid.paths(np.arange(grid.size)))[::-1], outer.cores)):
+        return None
     models = [_with(search.estimator, grid.values_at(best(column))) for column in errors.T]
     return [Scaled(model, "target") for model in models] if search.scaling() else models
 

@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from ssrmodels.core.arrays import Floats, weights
+from ssrmodels.core.arrays import Floats, Integers, weights
 from ssrmodels.core.labels import fit_on, predict_with, targets, visible
 from ssrmodels.core.model import Regressor
 from ssrmodels.core.rows import Standardiser, as_table, check_columns, is_pairwise, take
@@ -21,7 +21,8 @@ def has_bounds(wrapper: Any) -> bool:
 class Scaled(Regressor):
     """An estimator on standardised targets, and with `scale=True` features, that answers in the user's units.
 
-    After `fit`, `estimator_` is the fitted estimator, whose own attributes are in standardised units.
+    After `fit`, `estimator_` is the fitted estimator, whose own attributes are in standardised units. Where it
+    has `support_`, `support_vectors_`, `coef_` or `intercept_`, so has this, in the user's units.
     """
 
     def __init__(self, estimator: Any, scale: bool | str = True) -> None:
@@ -56,6 +57,27 @@ class Scaled(Regressor):
         check_is_fitted(self)
         lower, upper = self.estimator_.predict_bounds(self._inputs(X))
         return self._y.undo(lower), self._y.undo(upper)
+
+    @property
+    def support_(self) -> Integers:
+        return self.estimator_.support_
+
+    @property
+    def support_vectors_(self) -> Floats:
+        return self.estimator_.support_vectors_ * self._features_by.spread + self._features_by.centre
+
+    @property
+    def coef_(self) -> Floats:
+        return self.estimator_.coef_ * self._y.spread[0] / self._features_by.spread
+
+    @property
+    def intercept_(self) -> Floats:
+        shift = (self.coef_ * self._features_by.centre).sum() if hasattr(self, "coef_") else 0.0
+        return self._y.undo(self.estimator_.intercept_) - shift
+
+    @property
+    def _features_by(self) -> Scaling:
+        return self._x.scaling or Scaling()
 
     def _inputs(self, X: Any, reset: bool = False) -> Any:
         X = as_table(X)

@@ -2,12 +2,12 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from sklearn import get_config, set_config
@@ -20,8 +20,9 @@ from ssrmodels.core.labels import is_semi_supervised
 from ssrmodels.core.model import FitError, is_fast
 from ssrmodels.search.candidates import last_step
 from ssrmodels.search.fitting import Fitted, fit_round
-from ssrmodels.search.job import Job, Round
+from ssrmodels.search.job import Data, Job, Round
 
+T = TypeVar("T")
 # Rounds that are not shared run one after the other, so this many held-out predictions wait for the last.
 _MOST_WAITING = 1 << 24
 _TASKS_PER_CORE = 4
@@ -52,8 +53,9 @@ class _Batch:
     paths: list[tuple[Any, Path]] = field(default_factory=list)
 
 
-def score(grid: Grid, cells: Integers, job: Job, strict: bool, cores: int = 1) -> Iterator[Scored]:
+def score(grid: Grid, cells: Integers, job: Job, strict: bool) -> Iterator[Scored]:
     """Score the cells, path by path. A failure is raised if `strict`, and otherwise spoils only its own cell."""
+    cores = job.data.cores
     batches = list(_batches(grid, cells, job))
     if cores > 1:
         batches = [piece for batch in batches for piece in _pieces(batch, cores, len(batches))]
@@ -155,17 +157,21 @@ def _slices(length: int, count: int) -> list[slice]:
 
 def _pieces(batch: _Batch, cores: int, batches: int) -> list[_Batch]:
     """Enough tasks to keep the cores busy, the least regularised and slowest first."""
-    # Each piece fits the earlier steps again.
-    wanted = math.ceil(cores * (1 if batch.steps else _TASKS_PER_CORE) / (batches * len(batch.rounds)))
+    tasks = batches * len(batch.rounds)
     if batch.rounds[0].shared:
-        wanted = max(wanted, len(batch.paths))
+        wanted = max(len(batch.paths), math.ceil(_TASKS_PER_CORE * cores / tasks))
+    elif batch.steps:
+        # Each piece fits the earlier steps again, so there are only enough to give every core as many.
+        wanted = cores // math.gcd(cores, tasks) if tasks < _TASKS_PER_CORE**2 * cores else 1
+    else:
+        wanted = math.ceil(_TASKS_PER_CORE**2 * cores / tasks)
     return _dealt(batch, wanted)[::-1]
 
 
 def _in_turn(batches: list[_Batch], job: Job, strict: bool) -> Iterator[Any]:
     for batch in batches:
         for round in batch.rounds:
-            fitted = fit_round(job, round, batch.steps, batch.paths, strict)
+            fitted = fit_round(job.data, round, batch.steps, batch.paths, strict)
             # A split's copy of the rows is dropped before the next is made. Fitted models wait to be asked for.
             yield fitted if round.shared or round.final else list(fitted)
 
@@ -174,17 +180,23 @@ def _at_once(batches: list[_Batch], job: Job, strict: bool, cores: int) -> Itera
     """Our solver lets go of Python's lock, so threads will do for it. Other libraries get processes."""
     tasks = [(round, batch.steps, batch.paths) for batch in batches for round in batch.rounds]
     if not all(batch.fast for batch in batches):
-        return iter(Parallel(cores)(delayed(_task)(job.lean(), strict, *task) for task in tasks))
+        return iter(Parallel(cores)(delayed(_task)(job.data, strict, *task) for task in tasks))
+    with limits.blas_threads(len(job.data.y), math.inf):
+        return iter(in_threads(lambda task: _task(job.data, strict, *task), tasks, cores))
+
+
+def in_threads(function: Callable[[Any], T], items: Iterable[Any], cores: int) -> list[T]:
+    if cores == 1:
+        return list(map(function, items))
     threads = ThreadPoolExecutor(cores, initializer=partial(set_config, **get_config()))
     try:
-        with limits.blas_threads(len(job.data.y), math.inf):
-            return iter(list(threads.map(lambda task: _task(job, strict, *task), tasks)))
+        return list(threads.map(function, items))
     finally:
         threads.shutdown(cancel_futures=True)
 
 
-def _task(job: Job, strict: bool, round: Round, steps: list[Any], paths: Any) -> list[list[Fitted]]:
-    return list(fit_round(job, round, steps, paths, strict))
+def _task(data: Data, strict: bool, round: Round, steps: list[Any], paths: Any) -> list[list[Fitted]]:
+    return list(fit_round(data, round, steps, paths, strict))
 
 
 def _pooled(

@@ -126,6 +126,16 @@ def test_bounds_come_back_in_the_users_units():
     assert not hasattr(GridCV(SVR()), "predict_bounds")
 
 
+@pytest.mark.parametrize("scale", [True, "target"])
+def test_a_scaled_fit_shows_its_plane_and_support_in_the_users_units(scale):
+    X, y = wave()
+    X = X * [3, 0.5] + 7
+    fit = GridCV(SVR(kernel="linear"), {"C": [1]}, scale=scale).fit(X, 9 * y).best_estimator_
+    assert_allclose(X @ fit.coef_[0] + fit.intercept_, fit.predict(X))
+    assert_allclose(fit.support_vectors_, X[fit.support_])
+    assert not hasattr(GridCV(SVR(), {"C": [1]}, scale=scale).fit(X, y).best_estimator_, "coef_")
+
+
 def test_groups_stay_in_one_fold_and_unlabelled_rows_in_none():
     X, y = wave(60, labels=36)
     groups = np.arange(60) // 3

@@ -246,7 +246,8 @@ def test_one_cell_can_do_without_folds():
     ("model", "grid"),
     [
         (SVR(), {"C": [0.1, 1, 8]}),
-        (S3VR(pilot=Ridge()), {"C1": [1, 8], "sigma2": [0.1, 1]}),
+        (S3VR(), {"C1": [1, 8], "sigma2": [0.1, 1]}),
+        (S3VR(pilot=GridCV(SVR(), GRID, cv=3)), {"C1": [1, 8]}),
         (Pipeline([("s", StandardScaler()), ("m", SVR())]), [{"m__C": [1, 8]}, {"m": [FOREST, Fragile()]}]),
     ],
 )
