@@ -46,10 +46,12 @@ sweep = Sweep(
     replications=20,
     folds=5,
     seed=0,
+    time_fits=True,
     show=(
         "sse_sst",
         "ssr_sst",
         "n_support",
+        "fit_seconds",
         "seconds",
         "fit_epsilon1",
         "fit_epsilon2",

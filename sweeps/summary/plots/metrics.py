@@ -28,6 +28,7 @@ _VERDICTS: dict[str, dict[str, Any]] = {
     "incomplete": {"marker": "^", "color": GREY, "markerfacecolor": "white"},
     "untested": {"marker": "d", "color": GREY, "markerfacecolor": "white"},
 }
+_BACKING = {"facecolor": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
 _PUBLISHED: dict[str, Any] = {"marker": "x", "color": "#009e73", "markersize": 5}
 
 
@@ -90,8 +91,17 @@ def distributions(scores: Scores) -> Plot:
         means = np.where(lacking[rows], np.nan, np.nanmean(values, axis=0))
         axes.plot(means, rows, "D", color=ORANGE, markersize=2.8, zorder=4)
         for row in np.flatnonzero(lacking).tolist():
-            place = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "bottom"}
-            axes.text(1, row, f"+{lacking[row]} failed or not finite", place, color=ORANGE, size=6, zorder=5)
+            place = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
+            axes.text(
+                1,
+                row,
+                f"+{lacking[row]} failed or not finite",
+                place,
+                color=ORANGE,
+                size=6,
+                zorder=5,
+                bbox=_BACKING,
+            )
         canvas.name_rows(figure, axes, list(map(scores.labels, scores.methods)))
         canvas.number_ticks(axes.xaxis, log, most=3 if len(grid) > 2 else 5)
     caption = (
@@ -155,7 +165,7 @@ def curves(several: Sequence[Scores], factor: str, all_methods: Sequence[str]) -
         canvas.number_ticks(axes.yaxis, log, most=5)
     methods = dict.fromkeys(method for scores in several for method in scores.methods)
     entries = [(Line2D([], [], **looks[method]), labels(method)) for method in methods]
-    cross = Line2D([], [], linestyle="", marker="x", color=GREY), "leaves out failed or undefined results"
+    cross = Line2D([], [], linestyle="", marker="x", color=GREY), "lacks results"
     canvas.legend(figure, entries + [cross] * partial)
     subject = listing([scores.label for scores in several])
     caption = (

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from sweeps.summary.printing.labels import SYMBOLS, Labels
 from sweeps.summary.printing.layout import Entry, Layout, one_line
@@ -12,8 +13,11 @@ from sweeps.summary.printing.layout import Entry, Layout, one_line
 # The digits of \scriptsize that fit across the `article` class: one of its two columns, both, and its plain page.
 _ROOM = {False: 55, True: 112, None: 84}
 _GAP = 1.5
-_LINES_PER_PAGE = 45
+# How much more fits in \tiny.
+_SMALLEST = 1.2
+_LINES_PER_PAGE = 53
 _FIT = r"""\sbox0{\small\rows}
+\ifdim\dimexpr\ht0+\dp0>.6\textheight \sbox0{\footnotesize\rows}\fi
 \ifdim\wd0>\linewidth \sbox0{\footnotesize\tabcolsep=4pt\rows}\fi
 \ifdim\wd0>\linewidth \sbox0{\scriptsize\tabcolsep=3pt\rows}\fi
 \ifdim\wd0>\linewidth \sbox0{\tiny\tabcolsep=2pt\rows}\fi
@@ -160,16 +164,16 @@ def _across(panel: Layout, style: _Style) -> float:
 
 
 def _arranged(layout: Layout, labels: Labels, room: float) -> tuple[_Style, list[Layout]]:
-    """The plainest style that needs the fewest panels."""
+    """The plainest style that keeps the table whole, or else the one that makes it shortest."""
     options = []
-    for wrap in (room / 2, 24, 16, 12):
-        for stacked in (False, True) if layout.divisible else (False,):
-            style = _Style(labels, wrap, stacked)
-            panels = layout.panels([width + _GAP for width in layout.widths(style.width)], room + _GAP)
-            excess = max(0, max(_across(panel, style) for panel in panels) - room)
-            options.append(
-                ((excess, len(panels) > 1, len(panels) * (1 + stacked * (len(panels) > 1))), style, panels)
-            )
+    for wrap, stacked in product((room / 2, 24, 16, 12), sorted({False, layout.divisible})):
+        style = _Style(labels, wrap, stacked)
+        # Smaller type is a fair price for a table in one piece.
+        if _across(layout, style) <= room * (_SMALLEST if stacked and room == _ROOM[None] else 1):
+            return style, [layout]
+        panels = layout.panels([width + _GAP for width in layout.widths(style.width)], room + _GAP)
+        excess = max(0, max(_across(panel, style) for panel in panels) - room)
+        options.append(((excess, len(panels) * (1 + stacked)), style, panels))
     return min(options, key=lambda option: option[0])[1:]
 
 

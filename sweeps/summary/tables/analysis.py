@@ -14,7 +14,7 @@ from sweeps.summary.tables.comparisons import (
     against,
     comparison_frame,
     comparison_layout,
-    describe_tests,
+    name_tests,
     tally_layout,
 )
 from sweeps.summary.tables.published import published_layout, with_published
@@ -97,10 +97,9 @@ def _key_to_marks(marked: Sequence[Analysis]) -> list[str]:
         return []
     ways = ("lower", "higher") if marked[0].scores.lower_is_better is None else ("better", "worse")
     key = " and ".join(f"{means.MARKS[way]} {way}" for way in ways)
-    notes = [f"Significantly {key} than {against(marked[0].scores, marked[0].comparisons)}, at 5%."]
-    return notes + list(
-        dict.fromkeys(note for a in marked for note in describe_tests(a.scores, a.comparisons))
-    )
+    tests = (note for a in marked for note in name_tests(a.scores, a.comparisons))
+    baseline = against(marked[0].scores, marked[0].comparisons)
+    return [f"Significantly {key} than {baseline}, at 5% after Holm's correction.", *tests]
 
 
 def comparison_table(analyses: Sequence[Analysis]) -> Table:

@@ -176,8 +176,8 @@ def tally_layout(scores: Scores, frame: pd.DataFrame) -> Layout:
     )
 
 
-def describe_tests(scores: Scores, frame: pd.DataFrame) -> list[str]:
-    """Sentences that name each data set's test, and say what its intervals hold for."""
+def name_tests(scores: Scores, frame: pd.DataFrame) -> list[str]:
+    """Sentences that name each data set's test, and say what it holds for."""
     used = frame.groupby("test", sort=False)["dataset"].unique()
     if len(used) == 1:
         notes = [f"Test: {used.index[0]}."]
@@ -186,10 +186,6 @@ def describe_tests(scores: Scores, frame: pd.DataFrame) -> list[str]:
         notes = [
             f"Tests: {fewer} on {listing(list(map(scores.labels, used[fewer])), 8)}; {more} on the others."
         ]
-    if TESTS["wilcoxon"] in used:
-        notes.append(
-            "Intervals are the paired t-test's, and a verdict needs the mean to agree with the ranks."
-        )
     notes += sampling_notes(scores)
     uncorrected = set(frame.loc[frame["test"] != TESTS["corrected"], "dataset"])
     for design, limit in (("fixed", "for one fixed split"), ("resampling", "for these very rows")):
@@ -201,6 +197,15 @@ def describe_tests(scores: Scores, frame: pd.DataFrame) -> list[str]:
         if names and frame["p"].notna().any():
             where = "" if len(names) == len(scores.sheets) else f" on {listing(names)}"
             notes.append(f"Tests and intervals{where} hold {limit} only.")
+    return notes
+
+
+def describe_tests(scores: Scores, frame: pd.DataFrame) -> list[str]:
+    notes = name_tests(scores, frame)
+    if (frame["test"] == TESTS["wilcoxon"]).any():
+        notes.append(
+            "Intervals are the paired t-test's, and a verdict needs the mean to agree with the ranks."
+        )
     if (tested := frame["p"].count()) > 1:
         notes.append(
             f"Verdicts and p, but not intervals, have Holm's correction for {count(tested, 'comparison')}."

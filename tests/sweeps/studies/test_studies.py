@@ -49,7 +49,10 @@ def test_corn_prints_both_published_metrics(tmp_path):
 
 def test_rastogi2017_shows_the_tube_following_the_noise(tmp_path):
     noises = ["sinc noise=gaussian sd=0.1", "sinc noise=gaussian sd=0.2"]
-    selected = run("rastogi2017", tmp_path, noises, 1).selected
+    results = run("rastogi2017", tmp_path, noises, 1)
+    selected = results.selected
+    assert (selected.fit_seconds > 0).all()
+    assert "Seconds of one fit" in results.overview()
     fixed = selected[selected.method == "nu-TWSVR fixed"].sort_values("sd")
     for side in "12":
         quiet, loud = fixed[f"fit_epsilon{side}"]
