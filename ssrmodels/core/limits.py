@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -53,18 +53,28 @@ def require(model: str, rows: int, most_rows: int, needed: int) -> None:
         )
 
 
-def blas_threads(rows: int, parallel_from: float) -> AbstractContextManager[Any]:
+@contextmanager
+def blas_threads(rows: int, parallel_from: float) -> Iterator[None]:
     """Keep BLAS to one thread where more would not pay.
 
     NumPy and SciPy each bring a BLAS, whose idle threads spin. Between short calls to the two, a fit would run up to
     five times slower than on one thread.
     """
-    return _blas().limit(limits=1) if _LEAST_THREADED_ROWS <= rows < parallel_from else nullcontext()
+    # threadpoolctl's own `limit` takes a tenth of a small fit, and two threads inside it could leave one for good.
+    libraries = _blas() if _LEAST_THREADED_ROWS <= rows < parallel_from else []
+    lowered = [(library, count) for library in libraries if (count := library.get_num_threads() or 1) > 1]
+    for library, _ in lowered:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library, count in lowered:
+            library.set_num_threads(count)
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _slurm_cpus() -> int:

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,9 +29,6 @@ class FitError(ValueError):
 
 class Regressor(RegressorMixin, BaseEstimator):
     """What models and searches share: how features are read, and a score over the labelled rows."""
-
-    # scikit-learn reads the signature anew for each `get_params`, which a pilot calls thousands of times.
-    _get_param_names: Any = classmethod(cache(BaseEstimator._get_param_names.__func__))  # type: ignore[arg-type]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² over the labelled rows."""

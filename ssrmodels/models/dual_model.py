@@ -26,7 +26,7 @@ np.empty(_ENTRIES_AT_ONCE)
 class DualModel(KernelModel):
     """f(x) = Σ β_i K(x_i, x) + b, where β solves the problem that `dual` states.
 
-    A subclass that passes K to its `Dual` untouched may set `on_demand`. Large fits then hold no n × n matrix.
+    The large fits of an `on_demand` model hold no n × n matrix. A user's `dual` always gets one.
     """
 
     parameters: ClassVar[Mapping[str, Parameter]] = {
@@ -51,15 +51,15 @@ class DualModel(KernelModel):
 
     def matrix(self, splits: Splits, kernel: Kernel, fits: int) -> Floats | Gram:
         held = _HELD_FOR_A_PATH if fits > 1 else _HELD_FOR_ONE_FIT
-        if not self.on_demand or self.precomputed or len(splits.X) <= held:
+        if len(splits.X) <= held or self._holds_matrix():
             return self.gram(splits, kernel)
         if callable(kernel.name):
             checked_gram(kernel, splits.X[:: len(splits.X) // 500])
         return Gram(kernel, splits.X)
 
     def memory(self, rows: int) -> int:
-        held = _HELD_FOR_A_PATH if self.on_demand and not self.precomputed else rows
-        return (4 if self.overrides("dual") else 2) * 8 * min(rows, held) ** 2 + 3000 * rows
+        held = rows if self._holds_matrix() else _HELD_FOR_A_PATH
+        return (6 if self.overrides("dual") else 2) * 8 * min(rows, held) ** 2 + 3000 * rows
 
     def fit_path(self, splits: Splits, cells: int) -> Fits:
         kernel = self.kernel_on(splits)
@@ -78,9 +78,12 @@ class DualModel(KernelModel):
         if not splits.final:
             return Fits(held_out, None, kkt=kkt, errors=errors)
         fits = _final(solution, budgeted, kernel, splits.X)
-        starts = solution.beta[-1].copy(), np.stack([solution.intercept[-1], solution.tube[-1]], axis=1)
+        starts = solution.beta[-1].copy(), np.array([solution.intercept[-1], solution.tube[-1]]).T
         confirm = partial(self._confirm, splits, *starts)
         return replace(fits, held_out=held_out, kkt=kkt, errors=errors, confirm=confirm)
+
+    def _holds_matrix(self) -> bool:
+        return not self.on_demand or self.precomputed or self.overrides("dual")
 
     def _confirm(self, splits: Splits, beta: Floats, multipliers: Floats, cell: int) -> Fits:
         kernel, start = self.kernel_on(splits), (beta[cell], multipliers[cell])
@@ -106,56 +109,82 @@ class DualModel(KernelModel):
             dual = self.dual(K, y[:, None], weight[:, None])
             return solve(dual, solver, start, present[:, None]), np.ndim(dual.budget) > 0
         rows, found, budgeted = np.flatnonzero(present), [], False
-        own = Gram(K.kernel, K.X[rows]) if isinstance(K, Gram) else K[np.ix_(rows, rows)]
-        for dual in self._stated_singly(own, y[:, None, rows], weight[:, None, rows], cells):
+        assert isinstance(K, np.ndarray)
+        for dual in self._stated_singly(
+            K[np.ix_(rows, rows)], y[:, None, rows], weight[:, None, rows], cells
+        ):
             found.append(solve(dual, solver, start))
             budgeted |= bool(np.isfinite(dual.budget).any())
         solution, beta = _joined(found), np.zeros((1, cells, len(splits.X)))
         beta[..., rows] = solution.beta
         return replace(solution, beta=beta, product=beta @ K), budgeted
 
-    def _stated_singly(self, K: Floats | Gram, y: Floats, weight: Floats, cells: int) -> Iterator[Dual]:
+    def _stated_singly(self, K: Floats, y: Floats, weight: Floats, cells: int) -> Iterator[Dual]:
         """A user's dual for each cell of one split, asked just as a single fit asks. Cells of one Q form a table.
 
         Nothing is then assumed about how it broadcasts, counts its rows or treats its inputs.
         """
-        run: list[Dual] = []
-        frozen = K if isinstance(K, Gram) else np.broadcast_to(K, K.shape)
-        for cell in range(cells):
-            try:
-                dual = self.at(cell).dual(frozen, y.copy(), weight.copy())
-            except Exception:  # Perhaps it writes to K. A copy for every cell would slow the others.
-                dual = self.at(cell).dual(K if isinstance(K, Gram) else K.copy(), y.copy(), weight.copy())
-            if run and not (dual.total == run[0].total and _same(dual.Q, run[0].Q)):
-                yield self._table(run, frozen)
-                run = []
-            run.append(replace(dual, Q=run[0].Q) if run and dual.Q is not run[0].Q else dual)
-        yield self._table(run, frozen)
+        table = _Stated(f"{type(self).__name__}.dual", cells, y.shape[-1])
 
-    def _table(self, run: list[Dual], K: Floats | Gram) -> Dual:
-        name, n, Q = f"{type(self).__name__}.dual", len(K.X if isinstance(K, Gram) else K), run[0].Q
-        (z, lower, upper), (epsilon, budget) = np.empty((3, 1, len(run), n)), np.empty((2, 1, len(run), 1))
+        def state(cell: int, own: Floats) -> Dual:
+            return table.enter(cell, self.at(cell).dual(own, y.copy(), weight.copy()))
+
+        # Most duals hand K on untouched, and then one copy serves every cell. A read-only K would not stop LAPACK.
+        own, total = K.copy(), None
+        for cell in range(cells):
+            dual = state(cell, own)
+            if dual.Q is not own or (cell and dual.total != total):
+                break
+            total = dual.total
+        else:
+            if np.array_equal(own, K):
+                yield table.dual(slice(None), K, total)
+                return
+        first, Q = 0, K
+        for cell in range(cells):
+            dual = state(cell, K.copy())
+            stated = table.square(dual.Q)
+            if cell and not (dual.total == total and np.array_equal(stated, Q)):
+                yield table.dual(slice(first, cell), table.convex(Q), total)
+                first = cell
+            Q, total = stated, dual.total
+        yield table.dual(slice(first, None), table.convex(Q), total)
+
+
+class _Stated:
+    """What a user's dual has said for each cell, copied and checked."""
+
+    def __init__(self, name: str, cells: int, rows: int) -> None:
+        self.name, self.rows = name, rows
+        self.vectors, self.numbers = np.empty((3, 1, cells, rows)), np.empty((2, 1, cells, 1))
+
+    def enter(self, cell: int, dual: Dual) -> Dual:
+        vectors, numbers = self.vectors[:, 0, cell], self.numbers[:, 0, cell]
         try:
-            for k, dual in enumerate(run):
-                z[0, k], lower[0, k], upper[0, k] = dual.z, dual.lower, dual.upper
-                epsilon[0, k], budget[0, k] = dual.epsilon, dual.budget
-            Q = Q if Q is K else np.asarray(Q, dtype=float).reshape(n, n)
-        except ValueError as error:
+            vectors[0], vectors[1], vectors[2] = dual.z, dual.lower, dual.upper
+            numbers[0], numbers[1] = dual.epsilon, dual.budget
+        except (AttributeError, ValueError) as error:
             raise ValueError(
-                f"{name} must give a square Q, a number for each row in z, lower and upper, "
+                f"{self.name} must give a Dual, with a number for each row in z, lower and upper, "
                 f"and one number for epsilon and for budget: {error}."
             ) from None
+        return dual
+
+    def square(self, Q: Any) -> Floats:
+        if np.size(Q) != self.rows**2:
+            raise ValueError(f"{self.name} must give a Q of shape {self.rows, self.rows}, not {np.shape(Q)}.")
+        return np.array(Q, dtype=float, order="C").reshape(self.rows, self.rows)
+
+    def convex(self, Q: Floats) -> Floats:
+        return make_convex(Q, f"The Q of {self.name}")
+
+    def dual(self, cells: slice, Q: Floats, total: float | None) -> Dual:
+        (z, lower, upper), numbers = self.vectors[:, :, cells], self.numbers[:, :, cells]
         if not (np.isfinite(upper - lower + z).all() and (lower <= 0).all() and (upper >= 0).all()):
-            raise ValueError(f"{name} must give a finite z, and finite bounds with lower <= 0 <= upper.")
-        if not (np.minimum(epsilon, budget) >= 0).all():
-            raise ValueError(f"{name} must give an epsilon and a budget of at least 0.")
-        if isinstance(Q, np.ndarray) and Q is not K:
-            Q = make_convex(Q.copy(), f"The Q of {name}")
-        return Dual(Q, z, lower, upper, epsilon, budget, run[0].total)
-
-
-def _same(A: Any, B: Any) -> bool:
-    return A is B or np.array_equal(A, B)
+            raise ValueError(f"{self.name} must give a finite z, and finite bounds with lower <= 0 <= upper.")
+        if not (numbers >= 0).all():
+            raise ValueError(f"{self.name} must give an epsilon and a budget of at least 0.")
+        return Dual(Q, z, lower, upper, numbers[0], numbers[1], total)
 
 
 def _joined(parts: list[Solution]) -> Solution:

@@ -59,7 +59,7 @@ class KernelModel(Model):
     def kernel_on(self, splits: Splits) -> Kernel:
         """The kernel. Without a `sigma2` it sums the features' variances, or for the Laplacian their roots."""
         if not self._has_width():
-            centred = self.shift_invariant and self.kernel == "linear"
+            centred = self.kernel == "linear" and self.shift_invariant and not self.overrides("dual")
             # `set_params` changes a Gaussian process kernel in place, which must not reach a finished fit.
             own = copy.deepcopy(self.kernel) if hasattr(self.kernel, "get_params") else self.kernel
             return Kernel(own, origin=moments(splits)[0] if centred else 0.0)

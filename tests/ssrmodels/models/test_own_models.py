@@ -12,6 +12,7 @@ from scipy import linalg
 from ssrmodels import SVR, Dual, GridCV, Model, Parameter, Side, TwinModel
 from ssrmodels.core.model import is_fast
 from ssrmodels.core.splits import Fits
+from ssrmodels.models import dual_model
 from tests.ssrmodels import references
 from tests.ssrmodels.samples import plain_errors, probes, wave
 
@@ -37,7 +38,20 @@ def overwrites_its_inputs(C, K, y, weight):
     return Dual(np.eye(len(K)), y, -weight, weight)
 
 
+def factors_in_place(C, K, y, weight):
+    root = np.triu(linalg.cho_factor(K.T, overwrite_a=True)[0])
+    return Dual(root.T @ root, y, -C, C)
+
+
+def keeps_its_bounds(C, K, y, weight, cap=np.empty(1)):  # noqa: B008
+    cap[:] = C.item()
+    return Dual(K, y, -1, cap)
+
+
 DUALS = {
+    "factors in place": factors_in_place,
+    "keeps its bounds": keeps_its_bounds,
+    "writes now and then": lambda C, K, y, w: Dual(K.__imul__(2) if C == 4 else K, y, -C, C),
     "sums its weights": lambda C, K, y, w: Dual(K, y, -C * w / w.sum(), C * w / w.sum()),
     "counts its rows": lambda C, K, y, w: Dual(K, y, -C / len(K), C / len(K), budget=C / 2),
     "takes a median": lambda C, K, y, w: Dual(K, y, -C, C, epsilon=np.median(y) / 9),
@@ -60,6 +74,16 @@ def test_a_dual_written_for_one_fit_serves_a_grid(name):
     model = with_dual(DUALS[name])
     assert is_fast(model)
     assert_grid_is_plain(model)
+
+
+def test_a_dual_without_an_intercept_gets_the_plain_linear_kernel():
+    model = with_dual(lambda C, K, y, w: Dual(K, y, -C, C, total=None))
+    assert_grid_is_plain(model.set_params(kernel="linear"))
+
+
+def test_a_dual_gets_a_matrix_however_large(monkeypatch):
+    monkeypatch.setattr(dual_model, "_HELD_FOR_A_PATH", 10)
+    assert_grid_is_plain(with_dual(DUALS["scales its matrix"]))
 
 
 def test_a_dual_with_a_ridge_is_least_squares_svr():
