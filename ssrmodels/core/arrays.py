@@ -15,7 +15,7 @@ def weights(sample_weight: Any, y: Floats) -> Floats:
     known = ~np.isnan(y)
     if sample_weight is None:
         return known.astype(float)
-    given = np.ma.filled(np.ma.asarray(sample_weight, dtype=float), np.nan)
+    given: Floats = np.ma.filled(np.ma.asarray(sample_weight, dtype=float), np.nan)
     if given.shape not in ((), y.shape):
         raise ValueError(
             f"sample_weight must have one value for each of {len(y)} rows, not shape {given.shape}."

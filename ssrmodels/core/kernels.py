@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from ssrmodels.core.arrays import Floats, Integers
 from ssrmodels.core.jit import compiled_unless_quick, inner
@@ -17,9 +16,6 @@ KERNELS = (*RADIAL, "linear", "poly", "precomputed")
 FEW_FEATURES = 12
 _TILE = 1 << 17
 _COLUMNS = 512
-_MOST_CHECKED = 500
-# A matrix that was stored in single precision, or as text, is right to about this share.
-_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,28 +165,6 @@ class Expansion:
         values = self.kernel.expand(self.coef, self.centres, X)
         values += self.intercept[:, None]
         return values
-
-
-def make_convex(K: Floats, name: str) -> Floats:
-    """Raise unless a user's matrix is symmetric, and positive semi-definite as far as a sample of rows shows.
-
-    Where it fails only by rounding, as one of single precision does, its diagonal is raised that much, in place.
-    """
-    step, probe = -(-len(K) // _MOST_CHECKED), np.sin(np.arange(1.0, len(K) + 1))
-    block = K[::step, ::step].copy()
-    if not np.abs(K @ probe - probe @ K).max() <= _ROUNDING * np.abs(block).max() * math.sqrt(len(K)):
-        raise ValueError(f"{name} must be a symmetric matrix of finite numbers.")
-    size = abs(block.trace())
-    block.flat[:: len(block) + 1] += 1e-14 * size + 1e-300
-    if linalg.lapack.dpotrf(block.T, lower=True, clean=False)[1]:
-        shortfall = -linalg.eigvalsh(block, subset_by_index=(0, 0))[0]
-        if shortfall > _ROUNDING * size:
-            raise ValueError(
-                f"{name} is not positive semi-definite, so the problem is not convex. "
-                "A kernel measures similarity: distances, and the sigmoid, are not kernels."
-            )
-        K.flat[:: len(K) + 1] += 2 * math.sqrt(step) * abs(shortfall)
-    return K
 
 
 def _called(function: Callable[[Floats, Floats], Any], A: Floats, B: Floats) -> Floats:

@@ -141,13 +141,13 @@ class Model(Regressor):
         model = self._copy()
         for name, parameter in self.parameters.items():
             if parameter.path and (column := getattr(self, name)) is not None:
-                vars(model)[name] = column[cell : cell + 1].copy()
+                model.__dict__[name] = column[cell : cell + 1].copy()
         return model
 
     def _copy(self) -> Self:
         # `copy.copy` goes through scikit-learn's pickling, which takes longer than a small fit.
         model = object.__new__(type(self))
-        vars(model).update(vars(self))
+        model.__dict__.update(vars(self))
         return model
 
     @classmethod
@@ -231,10 +231,12 @@ def _is_users(method: Any) -> bool:
 
 
 def _copied(splits: Splits) -> Splits:
-    arrays = {name: value.copy() for name, value in vars(splits).items() if isinstance(value, np.ndarray)}
+    arrays: Any = {
+        name: value.copy() for name, value in vars(splits).items() if isinstance(value, np.ndarray)
+    }
     return replace(splits, **arrays)
 
 
 def _first_fold(splits: Splits) -> Splits:
     fold = np.where(splits.fold == 0, 0, -1)
-    return Splits(splits.X, splits.y[:1], splits.weight[:1], splits.labelled, fold, False, splits.groups)
+    return replace(splits, y=splits.y[:1], weight=splits.weight[:1], fold=fold, final=False, _shared={})

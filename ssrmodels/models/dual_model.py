@@ -9,10 +9,10 @@ import numpy as np
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.dual import Dual
-from ssrmodels.core.kernels import Expansion, Gram, Kernel, make_convex
+from ssrmodels.core.kernels import Expansion, Gram, Kernel
 from ssrmodels.core.parameters import Parameter
 from ssrmodels.core.splits import Fits, Splits
-from ssrmodels.models.kernel_model import KernelModel, checked_gram
+from ssrmodels.models.kernel_model import KernelModel, checked_gram, make_convex
 from ssrmodels.solvers import SOLVERS, Solution, solve
 
 # Past these numbers of rows, a model that allows it computes its kernel on demand.

@@ -1,17 +1,23 @@
 """What every model with a kernel shares: choosing the kernel, making its matrix, and reading new rows."""
 
 import copy
+import math
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import linalg
 from sklearn.utils import Tags
 
 from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.kernels import KERNELS, RADIAL, Expansion, Kernel, make_convex
+from ssrmodels.core.kernels import KERNELS, RADIAL, Expansion, Kernel
 from ssrmodels.core.model import Model
 from ssrmodels.core.parameters import Parameter, powers_of_two
 from ssrmodels.core.splits import Splits
+
+_MOST_CHECKED = 500
+# A matrix that was stored in single precision, or as text, is right to about this share.
+_ROUNDING = 1e-6
 
 
 class KernelModel(Model):
@@ -111,6 +117,28 @@ class KernelModel(Model):
             ):  # It may be taken about the mean. This goes with the plain x'z.
                 self.intercept_ -= (functions.slopes() * functions.kernel.origin).sum()
         return self
+
+
+def make_convex(K: Floats, name: str) -> Floats:
+    """Raise unless a user's matrix is symmetric, and positive semi-definite as far as a sample of rows shows.
+
+    Where it fails only by rounding, as one of single precision does, its diagonal is raised that much, in place.
+    """
+    step, probe = -(-len(K) // _MOST_CHECKED), np.sin(np.arange(1.0, len(K) + 1))
+    block = K[::step, ::step].copy()
+    if not np.abs(K @ probe - probe @ K).max() <= _ROUNDING * np.abs(block).max() * math.sqrt(len(K)):
+        raise ValueError(f"{name} must be a symmetric matrix of finite numbers.")
+    size = abs(block.trace())
+    block.flat[:: len(block) + 1] += 1e-14 * size + 1e-300
+    if linalg.lapack.dpotrf(block.T, lower=True, clean=False)[1]:
+        shortfall = -linalg.eigvalsh(block, subset_by_index=(0, 0))[0]
+        if shortfall > _ROUNDING * size:
+            raise ValueError(
+                f"{name} is not positive semi-definite, so the problem is not convex. "
+                "A kernel measures similarity: distances, and the sigmoid, are not kernels."
+            )
+        K.flat[:: len(K) + 1] += 2 * math.sqrt(step) * abs(shortfall)
+    return K
 
 
 def checked_gram(kernel: Kernel, X: Floats) -> Floats:

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from ssrmodels import COREG, S3KRR, S3LSSVR, S3VR, SSKR, SVR, GridAverageCV, GridCV, LapRLS, LapSVR
-from ssrmodels.models import harmonic
+from ssrmodels.models import sskr
 from tests.ssrmodels.models import semi_supervised_references as references
 
 PILOT = KNeighborsRegressor(2)
@@ -235,15 +235,15 @@ def test_sskr_iterates_to_the_direct_solution_of_each_fold(sigma2, island, monke
     X[np.flatnonzero(np.isnan(y))[:60]] += island
     search = GridCV(SSKR(), {"sigma2": [sigma2], "unlabeled_weight": [0.01, 1]}, cv=7)
     iterated = search.evaluate(X, y, X_new, strict=True)
-    monkeypatch.setattr(harmonic, "_LEAST_ROWS", np.inf)
-    monkeypatch.setattr(harmonic, "_LEAST_KEPT", np.inf)
+    monkeypatch.setattr(sskr, "_LEAST_ROWS", np.inf)
+    monkeypatch.setattr(sskr, "_LEAST_KEPT", np.inf)
     direct = search.evaluate(X, y, X_new, strict=True)
     np.testing.assert_allclose(iterated.cv["mse"], direct.cv["mse"], rtol=1e-6)
     np.testing.assert_allclose(iterated.predictions, direct.predictions, atol=1e-6)
 
 
 def test_sskr_factors_nothing_for_a_wide_kernel(monkeypatch):
-    monkeypatch.delattr(harmonic._Systems, "factored")
+    monkeypatch.delattr(sskr._Systems, "factored")
     X, y, X_new = rows(n=400)
     np.testing.assert_allclose(
         predictions(SSKR(2, 1), X, y, X_new), references.sskr(X, y, X_new, 2, 1), atol=1e-6
