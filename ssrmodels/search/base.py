@@ -119,8 +119,9 @@ class Search(Regressor):
         if not X.shape or 0 in X.shape or (len(X.shape) != 2 and last_step(self.estimator)[0] == ""):
             raise ValueError(f"X must be a table with a row for each sample, not of shape {X.shape}.")
         if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind == "f":
-            takes_gaps = not isinstance(self.estimator, Model)
-            for row, column in np.argwhere(np.isinf(X) if takes_gaps else ~np.isfinite(X))[:1]:
+            for row, column in np.argwhere(~np.isfinite(X) if _refuses_gaps(self.estimator) else np.isinf(X))[
+                :1
+            ]:
                 what = "NaN" if np.isnan(X[row, column]) else "infinite"
                 raise ValueError(f"X is {what} in row {row}, column {column}. Features must be finite.")
         grid, data = self.grid(), self._job(X, y, groups, sample_weight, final=True).data
@@ -258,16 +259,23 @@ class Search(Regressor):
                     cell[axis.name] = axis.values[position]
         results |= {"cv_se" if name == "mse_se" else f"cv_{name}": values for name, values in cv.items()}
         ranks = np.where(np.isnan(errors), np.inf, errors)
-        self.cv_results_ = results | {
+        scores = job.criterion.scores(errors, job.truth)
+        self.cv_results_: dict[str, Any] = results | {
             "params": params,
-            "mean_test_score": job.criterion.scores(errors, job.truth),
+            "mean_test_score": scores,
             "rank_test_score": np.searchsorted(np.sort(ranks), ranks) + 1,
         }
         self.folds_, self.n_splits_ = job.by_row(job.held[1], -1), len(job.folds)
         self.best_index_ = best(errors)
         self.best_params_ = grid.values_at(self.best_index_)
-        self.best_score_ = float(self.cv_results_["mean_test_score"][self.best_index_])
+        self.best_score_ = float(scores[self.best_index_])
         return errors
+
+
+def _refuses_gaps(estimator: Any) -> bool:
+    """Whether that is certain. The tags of a wrapper, or of a user's class, may not say."""
+    plain = type(estimator).__module__.startswith("sklearn.") and len(list(parts(estimator))) == 1
+    return is_fast(estimator) or (plain and not get_tags(estimator).input_tags.allow_nan)
 
 
 def losses_of(scored: Iterable[Scored], size: int) -> tuple[dict[str, Floats], dict[int, str]]:

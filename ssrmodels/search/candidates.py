@@ -111,6 +111,16 @@ class _Variant:
     names: Mapping[str, Any]
     declared: Mapping[str, Parameter]
 
+    def takes(self, name: str, values: list[Any]) -> bool:
+        if name in self.names:
+            return True
+        explain_gamma(self.estimator, str(name), values)
+        try:  # Some libraries list only the parameters that were set.
+            (changed := clone(self.estimator)).set_params(**{name: values[0]})
+        except (AttributeError, TypeError, ValueError):
+            return False
+        return name in changed.get_params(deep=True)
+
     def has_path(self, name: str) -> bool:
         prefix, _, last = last_step(self.estimator)
         own = is_fast(last) and name.startswith(prefix) and last.parameters.get(name.removeprefix(prefix))
@@ -122,8 +132,7 @@ def _axes(estimator: Any, grid: Mapping[str, Any]) -> tuple[Axis, ...]:
     lists = {name: _listed(name, given) for name, given in grid.items()}
     variants = list(_variants(estimator, lists))
     for variant, name in itertools.product(variants, lists):
-        if name not in variant.names:
-            explain_gamma(variant.estimator, str(name), lists[name])
+        if not variant.takes(name, lists[name]):
             known = [each for each in variant.names if "__" not in each or "__" in str(name)]
             raise ValueError(no_such(f"{type(estimator).__name__} parameter", name, known))
     for variant in variants:

@@ -77,6 +77,21 @@ def test_a_semi_supervised_value_gets_the_unlabelled_rows():
     assert_allclose(both, [search.fit(X, hidden).cv_results_["cv_mse"][0] for search in alone])
 
 
+class Terse(Ridge):
+    def get_params(self, deep=True):
+        return {"alpha": self.alpha} if self.alpha != 1 else {}
+
+    def set_params(self, **values):
+        vars(self).update(values)
+        return self
+
+
+def test_a_library_may_list_only_the_parameters_that_were_set():
+    assert GridCV(Terse(), {"alpha": [0.01, 1e6]}, cv=3).fit(X, y).best_params_ == {"alpha": 0.01}
+    with pytest.raises(ValueError, match="no Terse parameter 'alfa'"):
+        GridCV(Terse(), {"alfa": [2]}).grid()
+
+
 def distributions(library):
     if library == "scipy":
         return {"C": stats.loguniform(0.1, 100), "degree": stats.randint(1, 4), "sigma2": [0.1, 1]}

@@ -21,6 +21,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from ssrmodels import S3KRR, S3VR, SSKR, SVR, GridAverageCV, GridCV, LapRLS, NuSVR, NuTWSVR
+from ssrmodels.search import as_search
 from tests.ssrmodels.samples import wave
 from tests.ssrmodels.search.loops import cell_errors
 
@@ -195,6 +196,12 @@ def test_features_reach_a_pipeline_as_they_came(kind, scale, features, step):
     predictions = search.fit(features, HIDDEN).predict(features)
     assert np.corrcoef(predictions, y)[0, 1] > 0.1
     assert_allclose(search.evaluate(features, HIDDEN, features, strict=True).predictions[0], predictions)
+
+
+@pytest.mark.parametrize("model", [SVR(), Ridge()])
+def test_gaps_are_refused_at_once_for_a_model_that_cannot_take_them(model):
+    with pytest.raises(ValueError, match="X is NaN in row 1, column 2"):
+        as_search(model, 3, 0).check(np.where(X > 0.9, np.nan, X), y)
 
 
 @pytest.mark.parametrize(
