@@ -14,36 +14,37 @@ from math import inf, sqrt
 import numpy as np
 
 from ssrmodels.core.arrays import Floats
-from ssrmodels.core.dual import Problem, Table, entry
 from ssrmodels.core.jit import compiled_unless_quick, inner
+from ssrmodels.core.kernels import Gram
 from ssrmodels.core.lanes import bare, blocks, filled, larger, largest, read, room_for, smaller, total, where
+from ssrmodels.solvers.table import Table, entry
 
 KKT_LIMIT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """For each problem of a table: its intercept, its budget's multiplier, and its residual."""
+    """For each problem of a table: Qβ, its intercept, its budget's multiplier, and its residual."""
 
+    product: Floats
     intercept: Floats
     tube: Floats
     kkt: Floats
 
 
-def check(table: Table, diagonal: Floats, beta: Floats, product: Floats, guess: Floats) -> Verdict:
-    """Judge `beta`, of shape (lines, cells, n), given `product` = Qβ and Q's diagonal for each line.
+def check(table: Table, Q: Floats | Gram, beta: Floats, guess: Floats) -> Verdict:
+    """Judge `beta`, of shape (lines, cells, n), from Qβ computed afresh. Q has shape (1 or lines, n, n).
 
     `guess` holds a rough intercept and tube for each problem. It affects only the time taken.
     """
+    if isinstance(Q, Gram):
+        product, diagonal = beta @ Q, Q.diagonal()[None]
+    else:
+        product = (beta.reshape(len(Q), -1, beta.shape[2]) @ Q).reshape(beta.shape)
+        diagonal = Q.diagonal(axis1=1, axis2=2).copy()
     found = np.empty((3, *beta.shape[:2]))
     _check(beta, product, guess, diagonal[:, None], *table, room_for(8, beta.shape[2]), found)
-    return Verdict(*found)
-
-
-def check_one(problem: Problem, beta: Floats, product: Floats, guess: Floats) -> Verdict:
-    """`check` for a single problem. The verdict's arrays have shape (1, 1)."""
-    diagonal = np.array(problem.Q.diagonal(), ndmin=2)
-    return check(Table.of(problem), diagonal, beta[None, None], product[None, None], guess[None, None])
+    return Verdict(product, *found)
 
 
 @inner

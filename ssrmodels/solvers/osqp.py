@@ -1,118 +1,241 @@
-"""Solve a problem with OSQP, then again on the rows still in doubt, until the optimality check is met."""
+"""Solve problems with OSQP, in rounds, until the optimality check is met.
+
+A round gives OSQP the rows in doubt: the free ones, and the pinned ones nearest to release. Setting OSQP up takes
+longer than a small fit, so it gets several problems at once, as the blocks of one. Each block belongs to a run of
+cells, and moves on to its next cell as soon as it passes.
+
+ADMM converges quickly if its step ρ is small on free rows and large on pinned ones. OSQP has one ρ, so each row's
+bound is scaled by the root of the ρ that it should have. The gap widens for as long as no row changes sides.
+"""
+
+from dataclasses import dataclass, fields
 
 import numpy as np
 import osqp
 from scipy import sparse
 
-from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.dual import Problem
-from ssrmodels.solvers.optimality import KKT_LIMIT, check_one
+from ssrmodels.core.arrays import Flags, Floats, Integers
+from ssrmodels.core.kernels import Gram
+from ssrmodels.solvers.optimality import KKT_LIMIT, check
+from ssrmodels.solvers.table import Problems, Table
 
-# OSQP factors a dense matrix as a sparse one, so its time grows steeply with the rows it is given.
-MOST_ROWS = 3000
-_MOST_CONFIRMED = 300
-_ROUNDS = 12
+# OSQP factors a dense matrix as a sparse one, so its time grows steeply with the rows that it is given.
+_MOST_ROWS, _MOST_CONFIRMED = 1500, 300
+_ENTRIES_AT_ONCE = 1 << 21
+# A problem that outlasts its short rounds gets long ones, alone, in which OSQP chooses ρ.
+_SHORT_ROUNDS, _LONG_ROUNDS = 20, 12
+_SETTINGS = {
+    "eps_abs": 1e-9,
+    "eps_rel": 0,
+    "eps_prim_inf": 1e-30,
+    "eps_dual_inf": 1e-30,
+    "check_dualgap": False,
+    "check_termination": 10,
+    "adaptive_rho_interval": 50,  # By default it is taken from the clock, and results would not repeat.
+    "scaling": 0,
+    "sigma": 1e-12,
+    "polishing": False,  # It writes to standard output, whatever `verbose` says.
+    "verbose": False,
+}
+_OWN_RHO = 0.1
 
 
-def solve(problem: Problem, start: tuple[Floats, Floats] | None = None) -> tuple[Floats, Floats]:
-    """Return β and its (intercept, tube): the best that OSQP found, which the caller must still check.
+@dataclass(eq=False)
+class _Runs:
+    """Where some runs of cells stand, with an entry for each.
 
-    `start` is such a pair from another solver. OSQP then makes the fit on its free rows and on the pinned
-    rows nearest to release.
+    `beta` is OSQP's iterate on its bounds, `stray` how far off them it really is, and `made` whether OSQP gave it.
+    `sharpness` divides the free rows' ρ. `capped` says whether the last solution had a row at a cap.
     """
-    beta, multipliers = start or (np.zeros(len(problem.z)), np.array([np.median(problem.z), 0.0]))
-    product = beta @ problem.Q
-    scale = problem.spread
-    best, least = (beta, multipliers), np.inf
-    for attempt in range(_ROUNDS):
-        beta = beta.copy()
-        gains = problem.gains(beta, product, multipliers)
-        if start is None and attempt == 0 and len(beta) <= MOST_ROWS:
-            rows = np.flatnonzero(problem.upper > problem.lower)
-            allowed = np.ones((2, len(rows)), dtype=bool)
-        else:
-            most = _MOST_CONFIRMED if start and attempt == 0 else MOST_ROWS // 2
-            violators = int((gains > KKT_LIMIT * scale).sum())
-            rows = problem.worth_moving(beta, gains, most, min(8 + 2 * violators, most))
-            rising = np.where(beta == 0, gains[0] >= gains[1], beta > 0)[rows]
-            allowed = np.stack([rising, ~rising])
-        if not len(rows):  # Every bound is zero.
-            return beta, multipliers
-        part = problem.on(rows, beta, product)
-        beta[rows], multipliers = _fit(part, allowed, beta[rows], multipliers, scale, attempt)
-        product = beta @ problem.Q
-        kkt = check_one(problem, beta, product, multipliers).kkt.item()
-        if not np.isfinite(kkt):
-            break
-        if kkt < least:
-            best, least = (beta, multipliers), kkt
-        if kkt <= KKT_LIMIT / (50 if attempt < 3 else 1):
-            break
-    return best
+
+    line: Integers
+    cell: Integers
+    stop: Integers
+    rounds: Integers
+    beta: Floats
+    stray: Floats
+    multipliers: Floats
+    sharpness: Floats
+    made: Flags
+    capped: Flags
+
+    def __getitem__(self, chosen: Flags | slice) -> "_Runs":
+        return _Runs(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
 
-def _fit(
-    problem: Problem, allowed: np.ndarray, beta: Floats, multipliers: Floats, scale: float, attempt: int
-) -> tuple[Floats, Floats]:
-    """One OSQP solve, with a variable x ≥ 0 for each sign that `allowed` (2, n) lets a row take."""
-    assert isinstance(problem.Q, np.ndarray)
-    caps = np.stack([problem.upper, -problem.lower])
-    side, rows = np.nonzero(allowed & (caps > 0))
-    signs, size = np.where(side, -1.0, 1.0), len(rows)
-    # In these units OSQP's absolute residuals are those of the optimality check, or finer if the box is tiny.
-    unit = min(scale / (problem.Q.diagonal().max() or 1.0), caps.max())
-    P = problem.Q[np.ix_(rows, rows)] * np.outer(signs, signs * unit / scale)
-    q = (problem.epsilon - signs * problem.z[rows]) / scale
-    top = caps[side, rows] / unit
-    total = (-np.inf, np.inf) if problem.total is None else (problem.total / unit,) * 2
-    x = np.maximum(signs * beta[rows], 0) / unit
-    sums = multipliers * [problem.total is not None, problem.budget < np.inf] / scale
+def solve(Q: Floats | Gram, table: Table, beta: Floats, guess: Floats, only: Flags | None = None) -> Flags:
+    """Write OSQP's solutions into `beta` and `guess`, and return for which problems it found one that passes.
 
-    # An object is never reused: an invalid update is ignored, and one NaN spoils all its later solves.
-    model = osqp.OSQP(algebra="builtin")
-    model.setup(
-        _upper_triangle(P),
-        q,
-        _constraints(signs),
-        np.concatenate([np.zeros(size), [total[0], -np.inf]]),
-        np.concatenate([top, [total[1], problem.budget / unit]]),
-        eps_abs=1e-9 if beta.any() else 1e-6,
-        eps_rel=0,
-        eps_prim_inf=1e-14,
-        eps_dual_inf=1e-14,
-        check_dualgap=False,
-        check_termination=5,
-        max_iter=int(np.clip(2e9 / size**2, 500, 20_000)),
-        # By default rho adapts at an interval taken from the clock, and results would not repeat.
-        adaptive_rho_interval=50,
-        rho=0.1 * 0.03 ** (attempt % 3),
-        scaling=0,
-        sigma=1e-9,
-        polishing=False,  # It writes to standard output, whatever `verbose` says.
-        verbose=False,
+    With `only`, it solves those problems, each from the start that `beta` and `guess` hold.
+    """
+    (lines, cells, n), solved = beta.shape, np.zeros(beta.shape[:2], dtype=bool)
+    if only is None:
+        pieces = max(1, min(1500 // (n * lines), cells // 3))
+        edges = np.arange(pieces + 1) * cells // pieces
+        line, cell, stop = (
+            np.arange(lines).repeat(pieces),
+            np.tile(edges[:-1], lines),
+            np.tile(edges[1:], lines),
+        )
+    else:
+        line, cell = np.nonzero(only)
+        stop = cell + 1
+    start, (made, capped) = beta[line, cell], np.zeros((2, len(line)), dtype=bool)
+    runs = _Runs(
+        line, cell, stop, 0 * line, start, 0 * start, guess[line, cell], np.ones(len(line)), made, capped
     )
-    model.warm_start(x=x, y=np.concatenate([-(P @ x + q + signs * sums[0] + sums[1]) * beta.any(), sums]))
+    step = 1 if isinstance(Q, Gram) else max(1, _ENTRIES_AT_ONCE // n**2)
+    for first in range(0, len(line), step):
+        _finish(Q, table, runs[first : first + step], beta, guess, solved)
+    return solved
+
+
+def _finish(Q: Floats | Gram, table: Table, runs: _Runs, beta: Floats, guess: Floats, solved: Flags) -> None:
+    short = _SHORT_ROUNDS + beta.shape[2] // 25
+    while len(runs.line):
+        problems, own = table.problems(runs.line, runs.cell), _matrices(Q, runs.line)
+        found = check(problems.table(), own, runs.beta[:, None], runs.multipliers[:, None])
+        # A neighbour's solution that already passes needs no round.
+        passed = runs.made & (found.kkt[:, 0] <= np.where(runs.rounds < 8, KKT_LIMIT / 50, KKT_LIMIT))
+        done = passed | (runs.rounds >= short + _LONG_ROUNDS)
+        if done.any():
+            at = runs.line[passed], runs.cell[passed]
+            beta[at], guess[at], solved[at] = runs.beta[passed], runs.multipliers[passed], True
+            runs.capped = np.where(
+                done, ((runs.beta != 0) & ~problems.free(runs.beta)).any(axis=1), runs.capped
+            )
+            runs.cell, runs.rounds[done] = runs.cell + done, 0
+            runs.beta[done & ~passed], runs.made[done & ~passed] = 0, False
+            runs = runs[runs.cell < runs.stop]
+            continue
+        if (fresh := runs.rounds == 0).any():
+            if (carried := fresh & runs.made).any():
+                runs.beta[carried] = _carried(problems, runs)[carried]
+                found = check(problems.table(), own, runs.beta[:, None], runs.multipliers[:, None])
+            runs.multipliers[fresh] = np.hstack([found.intercept, found.tube])[fresh]
+            runs.stray[fresh], runs.sharpness[fresh] = 0, 1
+        slow = int(runs.rounds.argmax())
+        chosen = slice(slow, slow + 1) if (long := runs.rounds[slow] >= short) else slice(None)
+        if long:
+            problems, own = (
+                table.problems(runs.line[chosen], runs.cell[chosen]),
+                _matrices(Q, runs.line[chosen]),
+            )
+        _round(own, problems, runs[chosen], found.product[chosen, 0], long)
+
+
+def _matrices(Q: Floats | Gram, lines: Integers) -> Floats | Gram:
+    return Q if isinstance(Q, Gram) or len(Q) == 1 else Q[lines]
+
+
+def _carried(problems: Problems, runs: _Runs) -> Floats:
+    """The last solutions, scaled to be feasible here. One that had a row at a cap grows until it has one again."""
+    beta, caps = runs.beta, np.where(runs.beta > 0, problems.upper, problems.lower)
+    with np.errstate(all="ignore"):
+        ratios = np.hstack(
+            [np.where(beta != 0, caps / beta, np.inf), problems.budget / abs(beta).sum(1)[:, None]]
+        )
+    most = np.fmin.reduce(ratios, axis=1)
+    return np.clip(
+        beta * np.where(runs.capped & (most < np.inf), most, np.fmin(most, 1))[:, None],
+        problems.lower,
+        problems.upper,
+    )
+
+
+def _round(Q: Floats | Gram, problems: Problems, runs: _Runs, product: Floats, long: bool) -> None:
+    """One call of OSQP, which updates `runs` in place. A row's variable is x = |β| ≥ 0, on one side of zero."""
+    beta, spread, free = runs.beta, problems.spread(), problems.free(runs.beta)
+    gains = problems.gains(beta, product + (runs.stray[:, None] @ Q)[:, 0], runs.multipliers)
+    gain = gains.max(axis=0)
+    violators = np.count_nonzero(~free & (gain > KKT_LIMIT / 100 * spread)) // len(beta)
+    joining = 8 + (
+        2 * violators if long else min(violators, 8 + violators // 4 + free.sum() // (2 * len(beta)))
+    )
+    most = _MOST_ROWS if runs.made.any() or violators else _MOST_CONFIRMED
+    chosen = problems.worth_moving(beta, gains, most, min(joining, most))
+    chosen[:, 0] |= ~chosen.any(axis=1)
+    at = block, _ = np.nonzero(chosen)
+    sign = np.where(np.where(beta == 0, gains[0] >= gains[1], beta > 0)[at], 1.0, -1.0)
+    cap = np.where(sign > 0, problems.upper[at], -problems.lower[at])
+
+    # In these units OSQP's residuals are those of the optimality check, or finer if the box is tiny.
+    d = Q.diagonal().max() if isinstance(Q, Gram) else Q.diagonal(axis1=1, axis2=2).max(axis=1)[:, None]
+    box = (problems.upper - problems.lower).max(axis=1, keepdims=True)
+    unit = np.minimum(spread / np.where(d > 0, d, 1), np.where(box > 0, box, np.inf))
+    x, top, scale = sign * beta[at] / unit[block, 0], cap / unit[block, 0], spread[block, 0]
+    P = _objective(Q, at, sign * np.sqrt(unit / spread)[block, 0])
+    curve = P @ x + P.T @ x - P.diagonal() * x
+    q = (problems.epsilon[block, 0] - sign * (problems.z - product)[at]) / scale - curve
+    rest = np.where(chosen, 0, beta)
+    sums = np.hstack(
+        [problems.total - rest.sum(axis=1)[:, None], problems.budget - abs(rest).sum(axis=1)[:, None]]
+    )
+    high = np.where([problems.balanced, True], sums / unit, np.inf)
+    low = np.where([problems.balanced, False], high, -np.inf)
+
+    held, sharpness = ~free[at] & (gain[at] <= 0) & (cap > 0), runs.sharpness
+    if long:
+        rho, rho_sums = np.ones(len(x)), np.ones_like(sums)
+    else:
+        usual = 1 / np.maximum(top, 0.3)
+        rho = usual * np.where(held, 30 * np.sqrt(sharpness[block]), 1 / sharpness[block])
+        mean = np.bincount(block, usual) / np.bincount(block)
+        rho_sums = np.stack([mean, mean * np.where(runs.multipliers[:, 1] > 0, 100, 1 / sharpness)], axis=1)
+    roots = np.sqrt(np.append(rho, rho_sums))
+    y = np.append(np.where(held, np.where(x > 0, -gain[at], gain[at]) / scale, 0), runs.multipliers / spread)
+    iterations = int(np.clip(2e9 / len(x) ** 2, 500, 20_000)) if long else 50
+    first_rho = {"rho": _OWN_RHO * 0.03 ** (runs.rounds[0] % 3)} if long else {}
+    runs.rounds += 1
+    # An object is never reused: an invalid update is ignored, and one NaN spoils all its later solves.
+    model, bounds = (
+        osqp.OSQP(algebra="builtin"),
+        (np.append(0 * x, low) * roots, np.append(top, high) * roots),
+    )
+    try:
+        A = _constraints(block, sign, roots)
+        model.setup(P, q, A, *bounds, max_iter=iterations, adaptive_rho=long, **first_rho, **_SETTINGS)
+    except osqp.OSQPException:
+        return
+    model.warm_start(x=x, y=y / roots)
     result = model.solve(raise_error=False)
+    x, y = result.x, result.y * roots
+    if not np.abs(np.append(x, y)).max() < 1e25:
+        runs.rounds[:] += 0 if long else _SHORT_ROUNDS
+        return
+
     # OSQP leaves variables a little to either side of their bounds. Its multipliers say which are on them.
-    x, y = result.x, result.y[:size]
-    at_zero = x + y <= np.minimum(2e-9, 1e-6 * top)
-    value = np.where(at_zero, 0, np.where(x + y >= top - 1e-11, caps[side, rows], x * unit))
-    value = np.clip(value, 0, caps[side, rows])
-    return np.bincount(rows, signs * value, len(beta)).astype(float), result.y[size:] * scale
+    pushed = x + y[: len(x)] / (rho * (1 if long else _OWN_RHO))
+    inside = np.clip(x * unit[block, 0], 0, cap)
+    before = beta[at]
+    beta[at] = sign * np.where(pushed <= 1e-12 * top, 0, np.where(pushed >= top * (1 - 1e-12), cap, inside))
+    runs.stray[:], runs.made[:] = 0, True
+    runs.stray[at] = sign * x * unit[block, 0] - beta[at]
+    runs.multipliers[:] = np.maximum(y[len(x) :].reshape(-1, 2) * spread, [-np.inf, 0])
+    changed = ((before == 0) != (beta[at] == 0)) | ((abs(before) == cap) != (abs(beta[at]) == cap))
+    sharpness[:] = np.clip(sharpness * np.where(np.bincount(block, changed) > 0, 0.1, 100), 1, 1e8)
 
 
-def _upper_triangle(P: Floats) -> sparse.csc_matrix:
-    columns, rows = np.tril_indices(len(P))
-    return _by_columns(P[rows, columns], rows, np.arange(1, len(P) + 1), len(P))
+def _objective(Q: Floats | Gram, at: tuple[Integers, ...], factor: Floats) -> sparse.csc_matrix:
+    """The upper triangle of the matrix with a block for each problem's rows, scaled by `factor` on both sides."""
+    block, row = at
+    if isinstance(Q, Gram):
+        Q, row = Q.block(row)[None], np.arange(len(row))
+    first = np.searchsorted(block, block)
+    heights = np.arange(len(block)) - first + 1
+    ends = heights.cumsum()
+    i = np.arange(ends[-1]) - (ends - heights - first).repeat(heights)
+    origin = (np.minimum(block, len(Q) - 1) * Q.shape[1] + row) * Q.shape[1]
+    values = Q.take(origin.repeat(heights) + row[i]) * factor[i] * factor.repeat(heights)
+    return sparse.csc_matrix((values, i, np.append(0, ends)), shape=(len(block), len(block)))
 
 
-def _constraints(signs: Floats) -> sparse.csc_matrix:
-    """The identity, above a row of signs for the equality and a row of ones for the budget."""
-    size = len(signs)
-    values, rows = np.ones((size, 3)), np.empty((size, 3), dtype=np.intp)
-    values[:, 1], rows[:, 0], rows[:, 1:] = signs, np.arange(size), (size, size + 1)
-    return _by_columns(values.ravel(), rows.ravel(), np.full(size, 3), size + 2)
-
-
-def _by_columns(values: Floats, rows: Integers, counts: Integers, height: int) -> sparse.csc_matrix:
-    return sparse.csc_matrix((values, rows, np.append(0, counts.cumsum())), shape=(height, len(counts)))
+def _constraints(block: Integers, sign: Floats, roots: Floats) -> sparse.csc_matrix:
+    """The identity, above each problem's signs for its equality and ones for its budget. `roots` scale the rows."""
+    size = len(block)
+    rows = np.stack([np.arange(size), size + 2 * block, size + 2 * block + 1], axis=1)
+    values = roots[rows]
+    values[:, 1] *= sign
+    return sparse.csc_matrix(
+        (values.ravel(), rows.ravel(), 3 * np.arange(size + 1)), shape=(len(roots), size)
+    )

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from ssrmodels.core.arrays import Floats, Integers
-from ssrmodels.core.dual import Table, entry
 from ssrmodels.core.jit import compiled_unless_quick, inner
 from ssrmodels.core.lanes import (
     append,
@@ -28,6 +27,7 @@ from ssrmodels.solvers.active_set import minimise, price
 from ssrmodels.solvers.factor import forget, remove
 from ssrmodels.solvers.pairs import pair_steps
 from ssrmodels.solvers.state import State, allocate, catch_up
+from ssrmodels.solvers.table import Table, entry
 
 # The largest violation left, as a share of the targets' spread.
 TOLERANCE = 1e-9

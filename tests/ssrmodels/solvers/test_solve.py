@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from ssrmodels import Dual, solvers
-from ssrmodels.core.dual import Table
 from ssrmodels.core.kernels import Gram, Kernel
 from ssrmodels.solvers import solve
 from ssrmodels.solvers.optimality import check
+from ssrmodels.solvers.table import Table
 from tests.ssrmodels.references import gram
 from tests.ssrmodels.samples import wave
 
@@ -118,7 +118,7 @@ def test_the_check_rejects_what_is_not_optimal(kind):
     right = solve(dual).beta
 
     def kkt(beta):
-        return check(Table.of(dual), np.ones((1, 30)), beta, beta @ Q, np.zeros((1, 1, 2))).kkt.item()
+        return check(Table.of(dual), Q[None], beta, np.zeros((1, 1, 2))).kkt.item()
 
     assert kkt(right) < 1e-8
     for row in range(30):
