@@ -5,13 +5,14 @@ Qβ and frees a block of the worst violators. The factor carries a tiny ridge, w
 singular direction straight to a bound; since residuals are exact, the ridge does not bias the solution.
 """
 
-from math import inf, sqrt
+from math import inf
 
 from ssrmodels.core.arrays import Floats
 from ssrmodels.core.jit import inner
 from ssrmodels.core.lanes import (
     WIDTH,
     append,
+    block_at,
     blocks,
     filled,
     larger,
@@ -37,6 +38,9 @@ def minimise(state: State, Q: Floats, bold: bool) -> bool:
         joining = append(chosen, joining, i, inside & (state.sign[i] == 0))
     for attempt in range(200 + 20 * state.n):
         close_up(state, joining)
+        # On a matrix that is not positive semi-definite, the factor can overflow.
+        if (numbers.size + joining > state.n) | (not abs(numbers.b + numbers.tube + numbers.drift) < inf):
+            break
         _free(state, Q, joining, afresh)
         progress = descend(state, bold & (attempt < 12))
         catch_up(state, Q, _take_values(state))
@@ -45,7 +49,7 @@ def minimise(state: State, Q: Floats, bold: bool) -> bool:
             return True
         afresh = remaining > 0.5 * numbers.tolerance
         # One row at a time cannot cycle where a block might.
-        most = 1 + larger(numbers.positive + numbers.negative - 12, 0) // 5 + state.n // 200
+        most = 1 + larger(40 * (numbers.positive + numbers.negative - 3) + state.n, 0) // 200
         least = larger(0.01 * larger(worst, remaining), numbers.tolerance)
         joining = _choose(state, worst, least, where(progress, most, 1))
     return False
@@ -72,23 +76,25 @@ def price(state: State) -> tuple[float, float]:
 @inner
 def _choose(state: State, worst: float, least: float, most: int) -> int:
     """List up to `most` of the worst violators, none below `least`, and return their number."""
+    chosen, keys, count = state.chosen, state.step, 0
     if (most == 1) | (worst <= least):
-        state.chosen[0] = tag_of(worst)
+        chosen[0] = tag_of(worst)
         return where(worst > least, 1, 0)
-    trial, count = least, 0
-    for _ in range(12):
-        above = filled(0.0)
-        for i in blocks(0, state.n):
-            above += where(state.speed[i] > trial, 1.0, 0.0)
-        found = total(above)
-        enough = (found > 0.6 * most) | (trial == least)
-        least, worst = where(enough, trial, least), where(enough, worst, trial)
-        if enough & (found <= most):
-            break
-        trial = 0.5 * (sqrt(least) * sqrt(worst) + 0.5 * (least + worst))
-    for i in blocks(0, state.n):
-        count = append(state.chosen, count, i, state.speed[i] > least)
-    return smaller(count, most)
+    # Only the worst of each group of rows is ranked.
+    groups = smaller(2 * most + WIDTH - 1, state.n + WIDTH - 1) & -WIDTH
+    for group in range(0, groups, WIDTH):
+        best = filled(0.0)
+        for first in range(group, state.n, groups):
+            best = larger(state.speed[block_at(first)], best)
+        keys[block_at(group)] = best
+    for i in blocks(0, groups):
+        own, rank = keys[i], filled(0.0)
+        for k in range(groups):
+            rank = rank + where(keys[k] > own, 1.0, 0.0)
+        count = append(chosen, count, i, (rank < most) & (own > least))
+    for k in range(count):
+        chosen[k] = tag_of(keys[chosen[k]])
+    return count
 
 
 @inner

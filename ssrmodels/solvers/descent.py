@@ -20,7 +20,7 @@ from ssrmodels.solvers.factor import backward, remove
 from ssrmodels.solvers.state import State
 
 # With fewer free rows than this a step is cheap, and pinning several rows at once gains nothing.
-_BOLD_FROM = 48
+_BOLD_FROM = 32
 _CHUNK = 32
 # The speed of a row that has no room at all.
 _STUCK = 1e300
@@ -36,8 +36,10 @@ def descend(state: State, bold: bool) -> bool:
     value, low, high, size = state.value, state.low, state.high, numbers.size
     balanced, budgeted = numbers.balanced != 0, numbers.budget < inf
     deficit, slack, moved, released = numbers.deficit, numbers.slack, False, False
-    while numbers.positive + numbers.negative > 0:
+    for _ in range(size + 4):
         positive, negative = numbers.positive, numbers.negative
+        if positive + negative <= 0:
+            break
         # The budget constrains the free rows only where it says more than the equality does.
         separate = budgeted & ((not balanced) | (positive * negative > 0))
         bound = separate & (numbers.tight != 0)
@@ -56,7 +58,7 @@ def descend(state: State, bold: bool) -> bool:
         if spent:
             reach, blocked = larger(slack, 0.0) / spending, 0
         if (positive + negative > _BOLD_FROM) & (blocked > 0) & bold & (reach > 0) & (bound | (not budgeted)):
-            blocked = _earliest(state, 0.2 * _dots(state, u, u)[0] / numbers.d)
+            blocked = _earliest(state, 0.4 * _dots(state, u, u)[0] / numbers.d)
             reach = 1 / speed[blockers[blocked - 1]]
         if reach > 0:
             for i in blocks(0, size):

@@ -122,7 +122,7 @@ def close_up(state: State, joining: int) -> None:
     size, live = numbers.size, numbers.positive + numbers.negative
     while size > 0 and inverse[size - 1] == 0:
         size -= 1
-    if size - live > 2 + (live >> 3) or size + joining > state.n:
+    if size - live > live >> 4 or size + joining > state.n:
         count, first = 0, 0
         for block in blocks(0, size):
             count = append(places, count, block, inverse[block] > 0)

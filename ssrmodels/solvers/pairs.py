@@ -14,6 +14,7 @@ from ssrmodels.solvers.state import State
 # With no factor in use, its vectors hold what a rise, and then a fall, of β_i costs: in any case, at β_i ≥ 0, and
 # at β_i ≤ 0. A negative row falls as any does.
 _ANY, _POSITIVE, _NEGATIVE, _FALL = 1, 2, 3, 3
+_MOST_SURVEYS = 10_000
 
 
 @inner
@@ -28,10 +29,10 @@ def pair_steps(state: State, Q: Floats, rough: float) -> bool:
     _set_costs(state, 0, n)
     _survey(state)
     goal, slack, rates = larger(numbers.tolerance, rough), numbers.slack, state.speed
-    length, step_cost = larger(n >> 2, 8), 40 + 0.5 * n
+    length, step_cost, columns = larger(n >> 2, 8), 40 + 0.5 * n, numbers.columns
     spent, solved, kind, quiet, i, j, change = 0.0, False, _ANY, 0, 0, 0, 0.0
     rates[_ANY] = rates[_POSITIVE] = rates[_NEGATIVE] = numbers.b
-    while not solved:
+    for _ in range(_MOST_SURVEYS):
         for _ in range(length):
             # With the budget spent, only pairs of one sign, or pairs that release some, may move.
             tight = (slack <= 1e-13 * numbers.budget) & (numbers.budget < inf)
@@ -41,7 +42,7 @@ def pair_steps(state: State, Q: Floats, rough: float) -> bool:
             # A tag costs the last bits, so rates are measured from the last one seen.
             first, second, last, best = Q[i], Q[j], rates[kind], filled(-inf)
             for k in blocks(0, n):
-                r[k] -= change * (read(first, k, n) - read(second, k, n))
+                r[k] -= change * (read(first, k, columns) - read(second, k, columns))
                 best = larger(tagged(r[k] - rise[k] - last, k), best)
             i, change = tag_of(largest(best)), 0.0
             rate, first, own, best, widest = (
@@ -54,7 +55,9 @@ def pair_steps(state: State, Q: Floats, rough: float) -> bool:
             for k in blocks(0, n):
                 gap = larger(rate - (r[k] - fall[k]), 0.0)
                 widest = larger(gap, widest)
-                best = larger(tagged(gap * gap / abs(own + diagonal[k] - 2 * read(first, k, n)), k), best)
+                best = larger(
+                    tagged(gap * gap / abs(own + diagonal[k] - 2 * read(first, k, columns)), k), best
+                )
             rates[kind] = where(rate > -inf, rate, last)
             if largest(widest) <= goal:
                 quiet += 1
@@ -77,11 +80,11 @@ def pair_steps(state: State, Q: Floats, rough: float) -> bool:
         free, changed = _survey(state)
         # Rough nanoseconds to free or pin one row, and to factor. Costs are counted, never timed, so results repeat.
         swapping, factoring = 150 + 0.5 * n + free * (20 + 0.12 * free), free * free * (2 + 0.012 * free)
-        if (changed * swapping < length * step_cost) & (spent > factoring):
+        if solved | ((changed * swapping < length * step_cost) & (spent > factoring)):
             break
     first, second = Q[i], Q[j]
     for k in blocks(0, n):
-        r[k] = state.z[k] - r[k] + change * (read(first, k, n) - read(second, k, n))
+        r[k] = state.z[k] - r[k] + change * (read(first, k, columns) - read(second, k, columns))
         for row in range(_ANY, _FALL + _NEGATIVE):
             state.by_place[row][k] = 0.0
     numbers.b, numbers.tube, numbers.slack = rates[_ANY], 0.0, slack

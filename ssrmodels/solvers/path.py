@@ -16,6 +16,7 @@ from ssrmodels.core.lanes import (
     largest,
     read,
     record,
+    room_for,
     smaller,
     tag_of,
     tagged,
@@ -24,13 +25,17 @@ from ssrmodels.core.lanes import (
     write,
 )
 from ssrmodels.solvers.active_set import minimise, price
-from ssrmodels.solvers.factor import forget, remove
+from ssrmodels.solvers.factor import forget
 from ssrmodels.solvers.pairs import pair_steps
 from ssrmodels.solvers.state import State, allocate, catch_up
 from ssrmodels.solvers.table import Table, entry
 
 # The largest violation left, as a share of the targets' spread.
 TOLERANCE = 1e-9
+# Rows that begin on a cache line are quicker to read. That pays for a copy of a small matrix on a long path.
+_MOST_ALIGNED = 1000
+# After the vectors of a `State`: the next problem's bounds, and a copy of its `_CURRENT` four at a line's first cell.
+_CURRENT, _NEXT, _FIRST = 10, 17, 19
 
 
 def walk(
@@ -46,6 +51,9 @@ def walk(
     lines, done = max(lines, len(Q)), 0
     beta, guess = np.empty((lines, cells, n)), np.empty((lines, cells, 2))
     beta[0, 0] = 0 if start is None else start
+    if n <= _MOST_ALIGNED and lines * cells >= 20 * len(Q):
+        Q, given = room_for(len(Q) * n, n).reshape(len(Q), n, -1), Q
+        Q[..., :n] = given
     while done < lines * cells:  # A problem that is left unsolved may have spoilt the state.
         done = _walk(beta, guess, Q, *table, float(scale), float(rough), done, *allocate(n))
     return beta, guess
@@ -81,26 +89,33 @@ def _walk(
         numbers, n, v, bare(U), bare(panels), bare(rows), bare(listed), bare(chosen),
         v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9], v[10], v[11], v[12], v[13], v[14], v[15], v[16],
     )  # fmt: skip
-    numbers.balanced, numbers.by_pairs, numbers.total = balanced, balanced, net
+    numbers.balanced, numbers.by_pairs, numbers.total, numbers.columns = balanced, balanced, net, Qs.shape[2]
     for i in blocks(0, where(done == 0, n, 0)):
         state.beta[i] = read(entry(betas, 0, 0), i, n)
-    centre, spread = 0.0, 1.0
+    centre, spread, drift, b, tube = 0.0, 1.0, inf, 0.0, 0.0
     for number in range(done, lines * cells):
-        line, turn = divmod(number, cells)
-        Q, new_line = bare(Qs[smaller(line, len(Qs) - 1)]), (number == done) | (turn == 0)
+        line, cell = divmod(number, cells)
+        Q, new_line = bare(Qs[smaller(line, len(Qs) - 1)]), (number == done) | (cell == 0)
         if (number == done) | (new_line & (len(Qs) > 1)):
             _take_matrix(state, Q)
-        # Every other line runs backwards, so that no problem is far from the one before.
-        cell = where(line & 1 == 1, cells - 1 - turn, turn)
+        # A line starts from the first solution of the one before, since a path is quicker in its own direction.
+        if (cell == 0) & (number > done):
+            _copy(v, _FIRST, _CURRENT, where(number - cells >= done, n, 0))
+            numbers.drift = where(numbers.drift < inf, drift, inf)
+            numbers.b, numbers.tube = b, tube
+            forget(state)
         lower, upper, present = entry(lowers, line, cell), entry(uppers, line, cell), entry(presents, line, 0)
         for i in blocks(0, n):
             own, low, high = read(present, i, n), read(lower, i, n), read(upper, i, n)
-            v[17][i], v[18][i] = own * low, own * high
+            v[_NEXT][i], v[_NEXT + 1][i] = own * low, own * high
         numbers.epsilon, numbers.budget = entry(epsilons, line, cell)[0], entry(budgets, line, cell)[0]
-        _carry(state, v[17], v[18])
+        _carry(state, v[_NEXT], v[_NEXT + 1])
         if new_line | (zs.shape[1] > 1):
             centre, spread = _take_targets(state, entry(zs, line, cell))
         solved = _solve(state, Q, TOLERANCE * where(scale > 0, scale, spread), rough)
+        if cell == 0:
+            _copy(v, _CURRENT, _FIRST, n)
+            drift, b, tube = numbers.drift, numbers.b, numbers.tube
         # What rounding leaves of a zero must not count as a support vector.
         noise, out, found = (
             0.01 * TOLERANCE * spread / numbers.d,
@@ -195,7 +210,7 @@ def _carry(state: State, lower: Floats, upper: Floats) -> None:
     # Scaling Qβ also scales its rounding error, so now and then it is computed afresh.
     kept = where(ratio * numbers.drift < numbers.tolerance, ratio, 0.0)
     numbers.drift = where(kept > 0, kept * numbers.drift, 0.0)
-    leaving = 0
+    gone = filled(0.0)
     for i in blocks(0, state.n):
         value, low, high = beta[i], lower[i], upper[i]
         at_cap = (value == state.upper[i]) | (value == state.lower[i])
@@ -203,14 +218,17 @@ def _carry(state: State, lower: Floats, upper: Floats) -> None:
         beta[i] = smaller(larger(where(follow * growth[i] > 0, wanted, value), low), high)
         state.counted[i], state.product[i] = kept * value, kept * state.product[i]
         state.lower[i], state.upper[i] = low, high
-        gone = ((state.sign[i] > 0) & (high == 0)) | ((state.sign[i] < 0) & (low == 0))
-        leaving = append(state.listed, leaving, i, gone)
-    if leaving:
-        leaving = 0
-        for k in range(numbers.size):
-            row, state.listed[leaving] = state.rows[k], k
-            leaving += (state.inverse[k] > 0) & (where(state.sign[row] > 0, upper[row], lower[row]) == 0)
-        remove(state, leaving)
+        gone = larger(where(where(state.sign[i] > 0, high, low) == 0, abs(state.sign[i]), 0.0), gone)
+    if largest(gone) > 0:
+        forget(state)
+
+
+@inner
+def _copy(vectors: Floats, source: int, target: int, n: int) -> None:
+    """Copy the bounds, β and Qβ."""
+    for k in range(4):
+        for i in blocks(0, n):
+            vectors[target + k][i] = vectors[source + k][i]
 
 
 @inner

@@ -9,11 +9,11 @@ from ssrmodels.core.jit import inner
 from ssrmodels.core.lanes import WIDTH, blocks, read, room_for, smaller, where
 
 _REAL = ("epsilon", "budget", "total", "b", "tube", "deficit", "slack", "tolerance", "d", "ridge", "drift")
-_WHOLE = ("size", "positive", "negative", "balanced", "tight", "by_pairs")
+_WHOLE = ("columns", "size", "positive", "negative", "balanced", "tight", "by_pairs")
 _NUMBERS = np.dtype([(name, np.float64) for name in _REAL] + [(name, np.int64) for name in _WHOLE])
 # The first vectors of a `State` have an entry for each place in the factor, and move with it.
 MOVING = 7
-_VECTORS, _PANELS = 19, 4 * WIDTH
+_VECTORS, _PANELS = 23, 4 * WIDTH
 
 
 class State(NamedTuple):
@@ -22,7 +22,8 @@ class State(NamedTuple):
     By place: `rows`; `inverse`, the factor's D⁻¹; the `residual`, `ones` and `signs`, each multiplied by the inverse
     of U'; the `value` of β, between `low` and `high`. `by_place` is these seven vectors as a matrix.
     By row: the problem, `beta`, and `product`, which is Q times `counted`.
-    Among the `numbers`: what the sums lack (`deficit`, `slack`), and the rounding error in `product` (`drift`).
+    Among the `numbers`: Q's `columns`, which may be more than n; what the sums lack (`deficit`, `slack`);
+    and the rounding error in `product` (`drift`).
     """
 
     numbers: Any
@@ -46,8 +47,8 @@ class State(NamedTuple):
     lower: Floats
     upper: Floats
     beta: Floats
-    counted: Floats
     product: Floats
+    counted: Floats
     sign: Floats
     diagonal: Floats
 
@@ -63,7 +64,13 @@ def allocate(n: int) -> tuple[Any, Floats, Floats, Floats, Integers, Integers, I
 @inner
 def catch_up(state: State, Q: Floats, count: int) -> None:
     """Add to `product` the `listed` rows of Q times their `step`s, four to a pass."""
-    listed, change, product, n, last = state.listed, state.step, state.product, state.n, count - 1
+    listed, change, product, n, last = (
+        state.listed,
+        state.step,
+        state.product,
+        state.numbers.columns,
+        count - 1,
+    )
     distance = 0.0
     for k in range(0, count, 4):
         a, b = Q[listed[k]], Q[listed[smaller(k + 1, last)]]
@@ -71,7 +78,7 @@ def catch_up(state: State, Q: Floats, count: int) -> None:
         wa, wb = change[k], where(k + 1 < count, change[k + 1], 0.0)
         wc, wd = where(k + 2 < count, change[k + 2], 0.0), where(k + 3 < count, change[k + 3], 0.0)
         distance += abs(wa) + abs(wb) + abs(wc) + abs(wd)
-        for i in blocks(0, n):
+        for i in blocks(0, state.n):
             qa, qb, qc, qd = read(a, i, n), read(b, i, n), read(c, i, n), read(d, i, n)
             product[i] += (wa * qa + wb * qb) + (wc * qc + wd * qd)
     state.numbers.drift += 1e-16 * state.numbers.d * distance

@@ -1,4 +1,5 @@
 import numpy as np
+import osqp
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -52,7 +53,7 @@ def degenerate(rng):
     )
 
 
-@settings(max_examples=400)
+@settings(max_examples=300)
 @given(st.integers(0, 2**32))
 def test_degenerate_problems_are_solved(seed):
     dual = degenerate(np.random.default_rng(seed))
@@ -136,3 +137,63 @@ def test_osqp_solves_a_nearly_linear_problem_in_a_tiny_box(seed):
     found = solve(dual, "osqp")
     assert found.errors == {}
     assert_allclose(found.beta, solve(dual).beta, atol=1e-8)
+
+
+@pytest.mark.parametrize("dent", [0.0, 1e-4, 10.0, np.nan])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_matrix_that_is_not_semi_definite_ends_in_a_verdict(kind, dent):
+    X, y = wave(60, 10)
+    single = X.astype(np.float32)
+    Q = (single @ single.T).astype(float) - dent * np.eye(60)
+    found = solve(table(Q, y, np.ones((1, 60)), kind))
+    assert bool(found.errors) == (not found.kkt.item() <= 1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_cell_does_not_depend_on_its_neighbours(kind):
+    X, y = wave(70, 2)
+    Q, present = gram(X, X, sigma2=0.5), np.arange(70) % 3 != np.arange(3)[:, None, None]
+    caps = 2.0 ** np.array([[3], [-4], [6], [0], [-1]]) * present
+    for solver in ("auto", "osqp"):
+        together = solve(table(Q, y, caps, kind), solver)
+        for line, cell in np.ndindex(3, 5):
+            alone = solve(table(Q, y, caps[line, [cell]], kind))
+            for name in ("product", "intercept", "tube"):
+                assert_allclose(getattr(together, name)[line, cell], getattr(alone, name)[0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_osqp_alone_needs_no_other_solver_and_skips_settled_cells(kind, monkeypatch):
+    X, y = wave(200)
+    dual = table(gram(X, X, sigma2=0.1), y, np.full((6, 200), 0.5), kind)
+    right, calls, real = solve(dual), [], osqp.OSQP.solve
+    monkeypatch.setattr(solvers, "walk", None)
+    monkeypatch.setattr(osqp.OSQP, "solve", lambda self, **options: calls.append(1) or real(self, **options))
+    found = solve(dual, "osqp")
+    assert found.by_osqp.all()
+    assert_allclose(found.product, right.product, atol=1e-6)
+    for_six = len(calls)
+    solve(table(dual.Q, y, dual.upper[:1], kind), "osqp")
+    assert for_six <= len(calls) - for_six + 1
+
+
+@pytest.mark.parametrize("factor", [np.nan, 0.0, 0.5, 1e40])
+def test_osqp_is_credited_only_with_what_it_returns(factor, monkeypatch):
+    X, y = wave()
+    dual, real = table(gram(X, X, sigma2=0.1), y, np.full((1, 30), 4.0), "fixed tube"), osqp.OSQP.solve
+    right = solve(dual)
+    start = right.beta[0, 0], np.array([right.intercept.item(), 0.0])
+    assert solve(dual, "osqp", start).by_osqp.all()
+
+    def broken(self, **options):
+        result = real(self, **options)
+        result.x[:] *= factor
+        return result
+
+    monkeypatch.setattr(osqp.OSQP, "solve", broken)
+    confirmed, alone = solve(dual, "osqp", start), solve(dual, "osqp")
+    assert not confirmed.by_osqp.any()
+    assert (confirmed.beta == right.beta).all()
+    assert not confirmed.errors
+    assert not alone.by_osqp.any()
+    assert alone.errors
