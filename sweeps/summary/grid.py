@@ -63,11 +63,8 @@ def one_standard_error(view: View) -> View:
     if not tuned:
         return view
     loss = own_column(view, best, "loss")
-    limits = (
-        best[[*UNIT, "point"]]
-        .assign(bound=loss + TIE * abs(loss) + own_column(view, best, "loss_se"))
-        .dropna()
-    )
+    bound = loss + TIE * abs(loss) + own_column(view, best, "loss_se")
+    limits = best[[*UNIT, "point"]].assign(bound=bound).dropna()
     ruled = [m for m in tuned if any(a["direction"] for a in view.axes(m)) and m in set(limits["method"])]
     if not ruled:
         raise SweepError(
@@ -76,11 +73,12 @@ def one_standard_error(view: View) -> View:
         )
     places = pd.concat(_places(view, method) for method in ruled)
     with connect(view) as connection:
+        # Left to choose, DuckDB first pairs every replication with every point.
+        connection.execute("SET disabled_optimizers = 'join_order, build_side_probe_side'")
         connection.register("places", places)
         connection.register("limits", limits.merge(places)[[*UNIT, "bound", "kin"]])
-        chosen = (
-            connection.sql(
-                f"""
+        chosen = connection.sql(
+            f"""
             FROM cells SEMI JOIN (
                 SELECT dataset, method, replication, arg_min(point, place) AS point
                 FROM (SELECT dataset, method, replication, point, {own_loss(view)} AS loss FROM cells)
@@ -88,11 +86,8 @@ def one_standard_error(view: View) -> View:
                 WHERE loss <= bound GROUP BY ALL
             ) USING (dataset, method, replication, point)
             """
-            )
-            .to_arrow_table()
-            .to_pandas()
-        )
-    selected = pd.concat([chosen, view.tuned], ignore_index=True).drop_duplicates(UNIT)[view.tuned.columns]
+        ).to_arrow_table()
+    selected = pd.concat([chosen.to_pandas(), view.tuned]).drop_duplicates(UNIT)[view.tuned.columns]
     spared = [view.labels(method) for method in tuned if method not in ruled]
     rule = ONE_STANDARD_ERROR + (f", but not for {listing(spared)}" if spared else "")
     return replace(view, selected=in_order(selected, view.manifest), rule=rule)
@@ -101,7 +96,8 @@ def one_standard_error(view: View) -> View:
 def _places(view: View, method: str) -> pd.DataFrame:
     """Each point's `place`, 0 being the most regularised. The rule moves only among points of one `kin`."""
     grid = grid_of(view, method)
-    held = grid.copy()
+    # Cells that stand in one place differ in something that the columns do not show.
+    held = grid.assign(**{"": np.where(grid.duplicated(keep=False), range(len(grid)), -1)})
     for axis in view.axes(method):
         if axis["direction"]:
             # A value that is left out, or None, has no place in the order.

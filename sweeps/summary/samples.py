@@ -29,7 +29,10 @@ class Sampling:
 
 @lru_cache(maxsize=1)
 def samplings(view: View) -> dict[str, Sampling]:
-    digests = {key: rows[0] for part in view.parts for key, rows in part.samples.items()}
+    found = {key: rows[0] for part in view.parts for key, rows in part.samples.items()}
+    # Format 1 has digests of the targets alone.
+    training = np.nan_to_num(np.reshape(list(found.values()), (-1, len(PARTS)))[:, _TRAINING]).round(8)
+    digests = dict(zip(found, map(tuple, training.tolist()), strict=True))
     resplit = _resplit(view)
     return {name: _sampling(view, name, digests, name in resplit) for name in view.datasets}
 
@@ -37,11 +40,8 @@ def samplings(view: View) -> dict[str, Sampling]:
 def _sampling(view: View, name: str, digests: dict, resplit: bool) -> Sampling:
     entry = view.manifest["datasets"][name]
     design, count = entry["design"], entry["replications"]
-    # Format 1 has digests of the targets alone. A replication without any counts as unlike the others.
-    keys = [
-        tuple(np.nan_to_num(digests[name, r][_TRAINING]).round(8)) if (name, r) in digests else (name, r)
-        for r in range(count)
-    ]
+    # A replication that is not stored yet counts as unlike the others.
+    keys = [digests.get((name, r), (name, r)) for r in range(count)]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
     drawn = [key for r, key in enumerate(keys) if (name, r) in digests]
     if design == "fixed":

@@ -39,10 +39,10 @@ def expression(view: View, metric: str) -> str:
 
 def own_loss(view: View) -> str:
     """The loss that a row's method selects on."""
-    losses = {name: entry["loss"] for name, entry in view.manifest["methods"].items()}
-    return (
-        f"CASE method {' '.join(f'WHEN {literals([name])} THEN {loss}' for name, loss in losses.items())} END"
+    cases = (
+        f"WHEN {literals([name])} THEN {entry['loss']}" for name, entry in view.manifest["methods"].items()
     )
+    return f"CASE method {' '.join(cases)} END"
 
 
 def complete_cells(view: View) -> str:

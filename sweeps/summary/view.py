@@ -202,9 +202,14 @@ class View:
         return {method: named[method] for method in self.methods if named.get(method, method) != method}
 
     def axes(self, method: str) -> list[AxisEntry]:
-        """The parameters that vary in a method's grid. In a list of grids, one value may do: some cells lack it."""
-        entry = self.manifest["methods"][method]
-        return [axis for axis in entry["axes"] if len(axis["values"]) > 1 or not self.is_product(method)]
+        """The parameters that vary in a grid. In a list of grids one value may do, as some cells lack it.
+
+        One that takes both 1 and 1.0 is left out, since its column cannot tell them apart.
+        """
+        axes = [
+            a for a in self.manifest["methods"][method]["axes"] if len(set(a["values"])) == len(a["values"])
+        ]
+        return [axis for axis in axes if len(axis["values"]) > 1 or not self.is_product(method)]
 
     def is_product(self, method: str) -> bool:
         """Whether the grid has every combination of its values, as a list of grids or random draws do not."""

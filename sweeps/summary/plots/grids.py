@@ -114,7 +114,7 @@ def heatmap(view: View, x: str | None, y: str | None, metric: str) -> Plot:
         bar.outline.set_visible(False)
         canvas.number_ticks(bar.ax.yaxis, log, most=5)
     others = [
-        labels.column(axis["name"])
+        labels.parameter(axis["name"])
         for axis in view.axes(method)
         if axis not in (across, up) and len(axis["values"]) > 1
     ]
@@ -129,7 +129,7 @@ def heatmap(view: View, x: str | None, y: str | None, metric: str) -> Plot:
     if len(view.good) < len(view.selected):
         caption += " Replications in which every cell failed are left out."
     return canvas.finish(
-        figure, caption, view.caveat, x=labels.column(across["name"]), y=labels.column(up["name"])
+        figure, caption, view.caveat, x=labels.parameter(across["name"]), y=labels.parameter(up["name"])
     )
 
 
@@ -143,7 +143,7 @@ def choices(view: View) -> Plot:
     columns = longest if len(rows) <= 7 and 2 <= longest <= 4 else 0
     cases = [case for row in rows for case in (*row, *[None] * (columns - len(row)))]
     titles = [
-        f"{view.labels(case[0])}: {view.labels.column(case[1]['name'])}" if case else "" for case in cases
+        f"{view.labels(case[0])}: {view.labels.parameter(case[1]['name'])}" if case else "" for case in cases
     ]
     figure, grid = canvas.panels(
         view.labels, titles, 0.65, columns or (4 if len(cases) <= 28 else 6), sharey=True

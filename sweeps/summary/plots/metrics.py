@@ -117,7 +117,7 @@ def series(scores: Scores, factor: str) -> dict[str, list[Sheet]]:
     for sheet in scores.sheets:
         if factor in sheet.factors:
             others = (
-                f"{scores.labels.column(name)}={level}"
+                f"{scores.labels.parameter(name)}={level}"
                 for name, level in sheet.factors.items()
                 if name != factor
             )
@@ -169,9 +169,9 @@ def curves(several: Sequence[Scores], factor: str, all_methods: Sequence[str]) -
     canvas.legend(figure, entries + [cross] * partial)
     subject = listing([scores.label for scores in several])
     caption = (
-        f"{subject} against {labels.column(factor)}: means, with bars of one Monte Carlo standard error."
+        f"{subject} against {labels.parameter(factor)}: means, with bars of one Monte Carlo standard error."
     )
-    return canvas.finish(figure, caption, several[0].caveat, x=labels.column(factor), y=subject)
+    return canvas.finish(figure, caption, several[0].caveat, x=labels.parameter(factor), y=subject)
 
 
 def cliques(found: Ranking) -> list[tuple[int, int]]:

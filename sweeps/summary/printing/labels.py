@@ -17,7 +17,6 @@ _COLUMNS = {
     "seconds": "Seconds to tune and fit",
     "cpu_seconds": "CPU seconds to tune and fit",
     "fit_seconds": "Seconds of one fit",
-    "sigma2": "σ²",
 }
 _SMALL = "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi rho varsigma sigma"
 _OTHERS = "tau upsilon varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
@@ -36,10 +35,12 @@ class Labels:
     def __call__(self, name: str) -> str:
         return self.names.get(name, name)
 
-    def column(self, column: str) -> str:
-        name = column.removeprefix("fit_")
+    def parameter(self, name: str) -> str:
         usual = re.sub(r"^(epsilon|nu)(?=\d?$)", lambda found: _SPELLINGS[found[0]], name)
-        return self.names.get(column) or _COLUMNS.get(column, usual)
+        return self.names.get(name) or ("σ²" if name == "sigma2" else usual)
+
+    def column(self, column: str) -> str:
+        return self.names.get(column) or _COLUMNS.get(column) or self.parameter(column.removeprefix("fit_"))
 
     def typeset(self, text: str, escape: Callable[[str], str], formula: Callable[[str], str] = str) -> str:
         """Only the display names' own formulas pass unescaped, so a dollar sign in any other name is text."""

@@ -30,9 +30,10 @@ def fixed_cell_values(view: View, metric: str) -> pd.DataFrame:
     with connect(view, ("cells", "selected")) as connection:
         connection.execute(
             f"""
-            CREATE VIEW losses AS SELECT dataset, method, replication, point,
-                {sign} * {expression(view, metric)} AS loss
-            FROM {complete_cells(view)} WHERE isfinite(loss);
+            CREATE VIEW losses AS FROM (
+                SELECT dataset, method, replication, point, {sign} * {expression(view, metric)} AS loss
+                FROM {complete_cells(view)}
+            ) WHERE isfinite(loss);
 
             CREATE TABLE totals AS
             SELECT dataset, method, point, count(*) AS n, sum(loss) AS total, min(loss) AS low, max(loss) AS high

@@ -74,7 +74,7 @@ def row_heads(scores: Scores, counted: bool = False) -> tuple[tuple[str, ...], d
         name, levels = (sheet.family, sheet.factors) if sheet in nested else (sheet.dataset, {})
         texts = [labels(name), *(setting(levels.get(factor, "")) for factor in factors)]
         heads[sheet.dataset] = tuple(map(Entry, texts + [f"{len(sheet.values):,}"] * counted))
-    return ("Data set", *map(labels.column, factors), *["n"] * counted), heads
+    return ("Data set", *map(labels.parameter, factors), *["n"] * counted), heads
 
 
 def by_method(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:

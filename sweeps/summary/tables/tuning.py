@@ -72,8 +72,8 @@ def _tied_ranges(view: View, columns: list[str]) -> pd.DataFrame:
         return best
     # A tied cell that lacks the parameter lies on neither edge.
     ranges = ", ".join(
-        f"min(coalesce(TRY_CAST({name} AS DOUBLE), '-inf')) AS low{i}, "
-        f"max(coalesce(TRY_CAST({name} AS DOUBLE), 'inf')) AS high{i}"
+        f"min(coalesce(TRY_CAST(cells.{name} AS DOUBLE), '-inf')) AS low{i}, "
+        f"max(coalesce(TRY_CAST(cells.{name} AS DOUBLE), 'inf')) AS high{i}"
         for i, name in enumerate(map(identifier, columns))
     )
     loss = own_column(view, good, "loss")
@@ -143,7 +143,7 @@ def tuning_table(view: View) -> Table:
             cures = [f"{cure} ({len(names)})" if several else cure for cure, names in _cures(part).items()]
             grid = Entry(" to ".join(dict.fromkeys(totals.index[[0, -1]])))
             figures = grid, *usual, *(number(f"{share:.0%}") for share in shares), Entry(", ".join(cures))
-        rows.append(Row((Entry(view.labels.column(parameter)), *figures), view.labels(method)))
+        rows.append(Row((Entry(view.labels.parameter(parameter)), *figures), view.labels(method)))
     notes = [
         "Lowest, Highest: the share of replications whose best cells all lie on that edge of the grid.",
         "Widen: where that share is at least 25%, and 1.5 times an even share, unless the edge may be a limit.",
@@ -159,7 +159,7 @@ def tuning_table(view: View) -> Table:
 def edge_findings(view: View, frame: pd.DataFrame) -> list[str]:
     """The edges that are crowded on most of the data sets."""
     cures = [
-        f"{view.labels(method)}'s {view.labels.column(parameter)} {cure}"
+        f"{view.labels(method)}'s {view.labels.parameter(parameter)} {cure}"
         for (method, parameter), part in frame.groupby(["method", "parameter"], sort=False)
         for cure, datasets in _cures(part).items()
         if 2 * len(datasets) > len(view.datasets)

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from scipy.stats import loguniform
+from sklearn.linear_model import SGDRegressor
 from sklearn.metrics import max_error, mean_absolute_error
+from sklearn.tree import DecisionTreeRegressor
 
 from ssrmodels import SVR, GridCV, RandomCV
 from sweeps import Metric, Sweep, SweepError, synthetic
@@ -105,6 +107,17 @@ def test_draws_and_lists_of_grids_have_their_tables_and_plots(drawn):
     np.testing.assert_allclose(sorted(np.c_[dots.get_offsets(), dots.get_array()].tolist()), means)
     image = drawn.plot.heatmap("list", "C", "sigma2").axes[0].collections[0].get_array()
     assert image.mask.all(axis=0).tolist() == [False, False, True, False]
+
+
+def test_another_librarys_parameters_keep_their_names_and_types(tmp_path):
+    methods = {
+        "line": GridCV(SGDRegressor(), {"loss": ["huber", "squared_error"], "fit_intercept": [False, True]}),
+        "tree": GridCV(DecisionTreeRegressor(), {"max_features": [1, 1.0], "max_depth": [1, None]}),
+    }
+    results = run(Sweep({"sine": synthetic("sine", rows=30)}, methods, 2, 2), tmp_path)
+    assert "fit_intercept" in str(results.tuning())
+    assert set(results.choices()["parameter"]) == {"loss", "fit_intercept", "max_depth"}
+    assert len(results.gap().frame) == 2
 
 
 def test_nothing_lies_below_zero(made):
