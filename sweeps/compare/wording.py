@@ -16,7 +16,7 @@ from sweeps.readers.features import Feature
 from sweeps.readers.table import some
 from sweeps.run.progress import duration
 from sweeps.summary.printing.digits import count, fixed, significant
-from sweeps.summary.printing.layout import Entry, Layout, Row, number, one_line
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number, one_line
 from sweeps.summary.printing.table import Table
 
 WIDTH = 110
@@ -136,7 +136,7 @@ def error_table(target: str, held: HeldOut, verdict: Verdict, unlabelled: bool) 
         )
         for row in frame.itertuples()
     ]
-    layout = Layout(
+    layout = TableLayout(
         f"Errors in {target}, on {len(held.y):,} labelled rows held out in {held.folds.max() + 1} folds",
         ("model", "RMSE", "MAE", "R²", "uses unlabelled rows", "against the model in use"),
         tuple(rows),

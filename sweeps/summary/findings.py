@@ -18,13 +18,13 @@ from sweeps.summary.tables.comparisons import INCOMPLETE, RESOLVED, printed_rows
 from sweeps.summary.tables.means import sampling_notes
 from sweeps.summary.tables.published import NOT_REPRODUCED, published_places
 from sweeps.summary.tables.ranking import telling_ranking
-from sweeps.summary.view import UNIT, View
+from sweeps.summary.view import UNIT, ResultsView
 
 _MOST_SENTENCES = 6
 _KEPT = "findings.json"
 
 
-def findings(view: View, analyses: Sequence[Analysis]) -> list[str]:
+def findings(view: ResultsView, analyses: Sequence[Analysis]) -> list[str]:
     """The first ranked metric speaks for the study. Published figures are checked on every metric."""
     sentences = [*progress(view), *_failures(analyses[0]), *sampling_notes(analyses[0].scores)]
     sentences += [sentence for analysis in analyses for sentence in replication(analysis)]
@@ -33,7 +33,7 @@ def findings(view: View, analyses: Sequence[Analysis]) -> list[str]:
     return sentences
 
 
-def keep(view: View, store: Store, paragraphs: Sequence[str]) -> None:
+def keep(view: ResultsView, store: Store, paragraphs: Sequence[str]) -> None:
     """Store a caller's findings, with the results that they were drawn from."""
     if (old := store.folder.read(_KEPT)) and not (
         old.startswith(b'{\n "findings": [') and b'"results": ' in old
@@ -45,7 +45,7 @@ def keep(view: View, store: Store, paragraphs: Sequence[str]) -> None:
     store.folder.write(_KEPT, json.dumps(content, indent=1, ensure_ascii=False).encode())
 
 
-def kept(view: View) -> list[str]:
+def kept(view: ResultsView) -> list[str]:
     """The stored findings, unless the results in view are no longer the ones that they speak of."""
     try:
         content = json.loads(view.parts[0].store.folder.read(_KEPT) or "")
@@ -54,12 +54,12 @@ def kept(view: View) -> list[str]:
         return []
 
 
-def _state(view: View) -> str:
+def _state(view: ResultsView) -> str:
     rows = view.selected[[*UNIT, "point", "cv_mse"]]
     return sha256(rows.to_csv(index=False, lineterminator="\n", float_format="%.9g").encode()).hexdigest()
 
 
-def progress(view: View) -> list[str]:
+def progress(view: ResultsView) -> list[str]:
     if view.finished:
         return []
     cure = (

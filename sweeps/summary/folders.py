@@ -15,10 +15,10 @@ from sweeps.store.digest import differing, digest
 from sweeps.store.folder import Location
 from sweeps.store.schema import column_of
 from sweeps.summary.printing.labels import Labels
-from sweeps.summary.view import UNIT, Part, View, in_order
+from sweeps.summary.view import UNIT, FolderPart, ResultsView, in_order
 
 
-def open_view(locations: Sequence[Location]) -> View:
+def open_view(locations: Sequence[Location]) -> ResultsView:
     if not locations:
         raise SweepError("Name at least one results folder.")
     views = [_opened(Store(location)) for location in locations]
@@ -28,17 +28,19 @@ def open_view(locations: Sequence[Location]) -> View:
     return view
 
 
-def _opened(store: Store) -> View:
+def _opened(store: Store) -> ResultsView:
     manifest = store.manifest
     datasets, methods = manifest["datasets"], manifest["methods"]
     planned = {
         (name, method): entry["replications"] for name, entry in datasets.items() for method in methods
     }
     selected = in_order(store.read("selected").to_pandas(), manifest)
-    return View((Part(store, planned),), manifest, selected, selected, Labels(manifest["labels"]))
+    return ResultsView(
+        (FolderPart(store, planned),), manifest, selected, selected, Labels(manifest["labels"])
+    )
 
 
-def _joined(view: View, other: View) -> View:
+def _joined(view: ResultsView, other: ResultsView) -> ResultsView:
     """Where both have a method on a data set, the one with more replications of it supplies them."""
     (part,) = other.parts
     for earlier in view.parts:
@@ -64,7 +66,7 @@ def _joined(view: View, other: View) -> View:
     }
     parts = [replace(p, planned={k: n for k, n in p.planned.items() if k not in taken}) for p in view.parts]
     rows = view.selected[~pd.MultiIndex.from_frame(view.selected[["dataset", "method"]]).isin(taken)]
-    parts.append(Part(part.store, taken, renamed))
+    parts.append(FolderPart(part.store, taken, renamed))
     for name, entry in theirs["datasets"].items():
         kept = manifest["datasets"].setdefault(name, entry)
         kept["replications"] = max(kept["replications"], entry["replications"])
@@ -87,7 +89,7 @@ def _joined(view: View, other: View) -> View:
     selected = in_order(
         selected.drop(columns=list(lacking - manifest["columns"].keys()), errors="ignore"), manifest
     )
-    return View(tuple(parts), manifest, selected, selected, Labels(manifest["labels"]))
+    return ResultsView(tuple(parts), manifest, selected, selected, Labels(manifest["labels"]))
 
 
 def _share_columns(manifest: Manifest, theirs: Manifest) -> dict[str, str]:
@@ -118,7 +120,7 @@ def _share_columns(manifest: Manifest, theirs: Manifest) -> dict[str, str]:
     return renamed
 
 
-def _check_samples(first: Part, second: Part) -> None:
+def _check_samples(first: FolderPart, second: FolderPart) -> None:
     for key in sorted(first.samples.keys() & second.samples.keys()):
         name, replication = key
         if not all(name in part.store.manifest["datasets"] for part in (first, second)):

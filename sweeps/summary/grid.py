@@ -10,7 +10,7 @@ from ssrmodels.core.selection import TIE
 from sweeps.errors import SweepError
 from sweeps.store.manifest import AxisEntry, Value
 from sweeps.summary.sql import connect, identifier, own_loss
-from sweeps.summary.view import UNIT, View, in_order
+from sweeps.summary.view import UNIT, ResultsView, in_order
 
 ONE_STANDARD_ERROR = "one-standard-error rule"
 
@@ -31,7 +31,7 @@ def positions(stored: pd.Series, values: list[Value]) -> np.ndarray:
     return np.array([index.get(value, index.get(str(value), -1)) for value in found], int)
 
 
-def grid_of(view: View, method: str) -> pd.DataFrame:
+def grid_of(view: ResultsView, method: str) -> pd.DataFrame:
     """By point, in the grid's own order, the position of each of a method's cells on each of its axes."""
     axes = view.axes(method)
     with connect(view.subset(None, [method])) as connection:
@@ -46,13 +46,13 @@ def alike(keys: pd.DataFrame) -> np.ndarray:
     return np.unique(keys.to_numpy(int), axis=0, return_inverse=True)[1].ravel()
 
 
-def own_column(view: View, rows: pd.DataFrame, key: str) -> np.ndarray:
+def own_column(view: ResultsView, rows: pd.DataFrame, key: str) -> np.ndarray:
     """For each row, its method's "loss" or "loss_se"."""
     names = rows["method"].map({name: dict(entry)[key] for name, entry in view.manifest["methods"].items()})
     return np.select([names == name for name in set(names)], [rows[name] for name in set(names)], np.nan)
 
 
-def one_standard_error(view: View) -> View:
+def one_standard_error(view: ResultsView) -> ResultsView:
     """Select the most regularised cell whose loss is within one standard error of the least.
 
     Parameters keep their tuned values unless the model says which way they regularise.
@@ -93,7 +93,7 @@ def one_standard_error(view: View) -> View:
     return replace(view, selected=in_order(selected, view.manifest), rule=rule)
 
 
-def _places(view: View, method: str) -> pd.DataFrame:
+def _places(view: ResultsView, method: str) -> pd.DataFrame:
     """Each point's `place`, 0 being the most regularised. The rule moves only among points of one `kin`."""
     grid = grid_of(view, method)
     # Cells that stand in one place differ in something that the columns do not show.

@@ -16,12 +16,12 @@ from sweeps.summary.plots.gallery import gallery
 from sweeps.summary.printing import formats, latex
 from sweeps.summary.printing.digits import setting
 from sweeps.summary.printing.labels import Labels
-from sweeps.summary.printing.layout import Entry, Layout, Row, plain_layout
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, plain_layout
 from sweeps.summary.tables import ranking, status, tuning
 from sweeps.summary.tables.analysis import analyse, full_table
 from sweeps.summary.tables.comparisons import comparison_layout
 from sweeps.summary.tables.gap import can_measure_gap, gap_table
-from sweeps.summary.view import Baseline, View
+from sweeps.summary.view import Baseline, ResultsView
 
 # How every report of ours starts.
 OURS = rb'(?s)<!doctype html>.{,9999}<a href="#run">How the run was made</a>'
@@ -46,7 +46,9 @@ class Picture:
     inches: float
 
 
-def page(view: View, metrics: Sequence[str], baseline: Baseline, own_findings: Sequence[str] | None) -> str:
+def page(
+    view: ResultsView, metrics: Sequence[str], baseline: Baseline, own_findings: Sequence[str] | None
+) -> str:
     own_findings = findings.kept(view) if own_findings is None else own_findings
     labels = view.labels
     analyses = analyse(view, metrics, baseline)
@@ -81,7 +83,7 @@ def page(view: View, metrics: Sequence[str], baseline: Baseline, own_findings: S
     )
 
 
-def _provenance(view: View) -> Iterator[Layout]:
+def _provenance(view: ResultsView) -> Iterator[TableLayout]:
     """How the run was made."""
     manifest = view.manifest
     for part in view.parts:
@@ -111,10 +113,10 @@ def _provenance(view: View) -> Iterator[Layout]:
         for name, entry in manifest["methods"].items()
         for axis in entry["axes"]
     )
-    yield Layout("Grids", ("Parameter", "Values"), grids)
+    yield TableLayout("Grids", ("Parameter", "Values"), grids)
 
 
-def _shown(layouts: Sequence[Layout], labels: Labels, most_rows: int = _FOLD_ROWS) -> Iterator[Shown]:
+def _shown(layouts: Sequence[TableLayout], labels: Labels, most_rows: int = _FOLD_ROWS) -> Iterator[Shown]:
     for layout in layouts:
         if layout.rows:
             spelled, source = layout.worded(labels.spelled), latex.floats(layout, labels)

@@ -20,7 +20,7 @@ from sweeps.summary.printing.table import Table, refuse_to_replace
 from sweeps.summary.tables import ranking, status, tuning
 from sweeps.summary.tables.analysis import analyse, comparison_table, full_table, mean_table
 from sweeps.summary.tables.gap import gap_table
-from sweeps.summary.view import Baseline, View, in_order
+from sweeps.summary.view import Baseline, ResultsView, in_order
 
 if TYPE_CHECKING:
     from sweeps.summary.plots import Plots
@@ -45,7 +45,7 @@ class Results:
     or `cpu_seconds` will do too. The default is what the sweep's `show` names.
     """
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ResultsView) -> None:
         self._view = view
 
     @property

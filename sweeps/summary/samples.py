@@ -8,7 +8,7 @@ import numpy as np
 from ssrmodels.core.arrays import Integers
 from sweeps.store.digest import PARTS
 from sweeps.summary.sql import connect
-from sweeps.summary.view import View
+from sweeps.summary.view import ResultsView
 
 _TRAINING = [PARTS.index("X"), PARTS.index("y")]
 
@@ -28,7 +28,7 @@ class Sampling:
 
 
 @lru_cache(maxsize=1)
-def samplings(view: View) -> dict[str, Sampling]:
+def samplings(view: ResultsView) -> dict[str, Sampling]:
     found = {key: rows[0] for part in view.parts for key, rows in part.samples.items()}
     # Format 1 has digests of the targets alone.
     training = np.nan_to_num(np.reshape(list(found.values()), (-1, len(PARTS)))[:, _TRAINING]).round(8)
@@ -37,7 +37,7 @@ def samplings(view: View) -> dict[str, Sampling]:
     return {name: _sampling(view, name, digests, name in resplit) for name in view.datasets}
 
 
-def _sampling(view: View, name: str, digests: dict, resplit: bool) -> Sampling:
+def _sampling(view: ResultsView, name: str, digests: dict, resplit: bool) -> Sampling:
     entry = view.manifest["datasets"][name]
     design, count = entry["design"], entry["replications"]
     # A replication that is not stored yet counts as unlike the others.
@@ -57,7 +57,7 @@ def _sampling(view: View, name: str, digests: dict, resplit: bool) -> Sampling:
     return Sampling("resampling" if resplit else design, sample, keys[0], "; ".join(notes))
 
 
-def _resplit(view: View) -> set[str]:
+def _resplit(view: ResultsView) -> set[str]:
     """The simulations whose first two replications deal the very same targets out in different ways."""
     with connect(view, ("predictions",)) as connection:
         found = connection.sql(

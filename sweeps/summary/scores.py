@@ -15,11 +15,11 @@ from sweeps.summary.printing.labels import Labels
 from sweeps.summary.samples import Sampling, samplings
 from sweeps.summary.sql import connect
 from sweeps.summary.statistics import ranks
-from sweeps.summary.view import UNIT, View
+from sweeps.summary.view import UNIT, ResultsView
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class ScoreSheet:
     """A data set's values: NaN where a replication is unfinished, failed, or leaves the metric undefined."""
 
     dataset: str
@@ -65,7 +65,7 @@ class Scores:
     metric: str
     lower_is_better: bool | None
     methods: list[str]
-    sheets: list[Sheet]
+    sheets: list[ScoreSheet]
     caveat: str
     labels: Labels
     digits: int | None = None
@@ -75,7 +75,7 @@ class Scores:
         return self.labels.column(self.metric)
 
 
-def scores(view: View, metric: str | None, by: str | None = None, merged: bool = True) -> Scores:
+def scores(view: ResultsView, metric: str | None, by: str | None = None, merged: bool = True) -> Scores:
     """With `by`, a family's members that share a level of that factor are averaged in each replication.
 
     If `merged`, so are the replications that drew the same sample.
@@ -95,7 +95,7 @@ def scores(view: View, metric: str | None, by: str | None = None, merged: bool =
         entry, own = view.manifest["datasets"][name], positions.get(name, np.empty(0, int))
         own = own[column[own] >= 0]
         at, shape = (replication[own], column[own]), (entry["replications"], len(methods))
-        sheet = Sheet(
+        sheet = ScoreSheet(
             dataset=name,
             family=entry["family"] or name,
             factors=entry["factors"],
@@ -126,7 +126,7 @@ def overlap(n_test: int, n_labelled: int, n_hidden: int) -> float:
     return n_test / (n_labelled + n_hidden)
 
 
-def _merged(sheet: Sheet) -> Sheet:
+def _merged(sheet: ScoreSheet) -> ScoreSheet:
     def by_sample(array: np.ndarray, total: np.ufunc) -> np.ndarray:
         result = np.zeros((sample.max() + 1, array.shape[1]), array.dtype)
         total.at(result, sample, array)
@@ -139,8 +139,8 @@ def _merged(sheet: Sheet) -> Sheet:
     return replace(sheet, values=values, planned=planned, finished=counts > 0, failed=failed)
 
 
-def _pooled(sheets: list[Sheet], factor: str) -> list[Sheet]:
-    groups: dict[tuple[str, Value], list[Sheet]] = {}
+def _pooled(sheets: list[ScoreSheet], factor: str) -> list[ScoreSheet]:
+    groups: dict[tuple[str, Value], list[ScoreSheet]] = {}
     for sheet in sheets:
         if factor in sheet.factors:
             groups.setdefault((sheet.family, sheet.factors[factor]), []).append(sheet)
@@ -168,7 +168,7 @@ def _pooled(sheets: list[Sheet], factor: str) -> list[Sheet]:
     return pooled
 
 
-def with_metric(view: View, name: str, metric: Any) -> View:
+def with_metric(view: ResultsView, name: str, metric: Any) -> ResultsView:
     """Score the selected cells' stored predictions, with a `Metric` or a bare loss."""
     if view.rule:
         raise SweepError(

@@ -16,9 +16,9 @@ from sweeps.store import Store
 from sweeps.store.manifest import KINDS, TABLES
 from sweeps.store.manifest import Table as Stored
 from sweeps.summary.printing import formats
-from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number
 from sweeps.summary.printing.table import Table
-from sweeps.summary.view import DERIVED, Part, View
+from sweeps.summary.view import DERIVED, FolderPart, ResultsView
 
 _MEMORY = "400MB"
 _MOST_ROWS = 10_000
@@ -32,12 +32,12 @@ def literals(texts: Iterable[str]) -> str:
     return ", ".join("'" + text.replace("'", "''") + "'" for text in texts)
 
 
-def expression(view: View, metric: str) -> str:
+def expression(view: ResultsView, metric: str) -> str:
     """A metric's value in a row of `cells`."""
     return identifier(metric) if metric in view.selected else f"({DERIVED[metric][0]})"
 
 
-def own_loss(view: View) -> str:
+def own_loss(view: ResultsView) -> str:
     """The loss that a row's method selects on."""
     cases = (
         f"WHEN {literals([name])} THEN {entry['loss']}" for name, entry in view.manifest["methods"].items()
@@ -45,7 +45,7 @@ def own_loss(view: View) -> str:
     return f"CASE method {' '.join(cases)} END"
 
 
-def complete_cells(view: View) -> str:
+def complete_cells(view: ResultsView) -> str:
     """A relation of the cells whose replication has its whole grid and a result. It needs the table `selected`."""
     if view.finished and len(view.good) == len(view.selected):
         return "cells"
@@ -54,7 +54,7 @@ def complete_cells(view: View) -> str:
 
 @contextmanager
 def connect(
-    view: View, tables: Sequence[Stored] = ("cells",), bounded: bool = True
+    view: ResultsView, tables: Sequence[Stored] = ("cells",), bounded: bool = True
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection that has these tables. Files are listed anew each time, since a run replaces them."""
     with TemporaryDirectory(prefix="sweeps-") as spill:
@@ -85,7 +85,7 @@ def _failure(error: Exception, cure: str = "") -> SweepError:
     return SweepError(f"The query failed. {cause}{cure}")
 
 
-def _create(connection: duckdb.DuckDBPyConnection, view: View, table: Stored) -> None:
+def _create(connection: duckdb.DuckDBPyConnection, view: ResultsView, table: Stored) -> None:
     if table == "selected":
         connection.register(table, view.selected)
         return
@@ -109,7 +109,7 @@ def _create(connection: duckdb.DuckDBPyConnection, view: View, table: Stored) ->
     connection.execute(f"CREATE VIEW {table} AS {' UNION ALL BY NAME '.join(queries)}")
 
 
-def _conditions(view: View, part: Part, table: Stored) -> list[str]:
+def _conditions(view: ResultsView, part: FolderPart, table: Stored) -> list[str]:
     """These keep to the subset, and to the sweep as it was defined when the folder was opened."""
     opened, now = part.store.manifest, Store(part.store.folder).manifest
     pairs = [pair for pair in part.planned if pair in view.planned]
@@ -144,14 +144,14 @@ def _conditions(view: View, part: Part, table: Stored) -> list[str]:
 
 
 @contextmanager
-def answer(view: View, sql: str) -> Iterator[duckdb.DuckDBPyRelation | None]:
+def answer(view: ResultsView, sql: str) -> Iterator[duckdb.DuckDBPyRelation | None]:
     """A user's query. Only the tables that it mentions are opened."""
     mentioned = [table for table in TABLES if table in sql.lower()]
     with connect(view, mentioned or TABLES, bounded=False) as connection:
         yield connection.sql(sql)
 
 
-def printed(view: View, sql: str, format: str) -> Iterator[str]:
+def printed(view: ResultsView, sql: str, format: str) -> Iterator[str]:
     """CSV streams, at any length. The other formats are for reading, and refuse what nobody could."""
     with answer(view, sql) as relation:
         if relation is None:
@@ -165,7 +165,7 @@ def printed(view: View, sql: str, format: str) -> Iterator[str]:
     if len(frame) > _MOST_ROWS:
         raise SweepError(f"The answer has over {_MOST_ROWS:,} rows. Add a LIMIT, or use --format csv.")
     rows = tuple(Row(tuple(map(_entry, row))) for row in frame.itertuples(index=False, name=None))
-    table = Table(frame, (Layout("", tuple(frame.columns), rows),))
+    table = Table(frame, (TableLayout("", tuple(frame.columns), rows),))
     yield table.to_text(width=10**9) + "\n" if format == "text" else table.render(format)
 
 

@@ -23,7 +23,7 @@ Baseline = str | Mapping[str, str] | None
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class FolderPart:
     """One folder's share: the replications planned of each data set and method, and any renamed columns."""
 
     store: Store
@@ -40,10 +40,10 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class ResultsView:
     """`manifest` names only what is in view. `tuned` is the stored selection; `selected` follows `rule`."""
 
-    parts: tuple[Part, ...]
+    parts: tuple[FolderPart, ...]
     manifest: Manifest
     tuned: pd.DataFrame
     selected: pd.DataFrame
@@ -91,7 +91,7 @@ class View:
         caveats = ([] if self.finished else ["unfinished run"]) + ([self.rule] if self.rule else [])
         return f" [{'; '.join(caveats)}]" if caveats else ""
 
-    def subset(self, datasets: Iterable[str] | None, methods: Iterable[str] | None) -> "View":
+    def subset(self, datasets: Iterable[str] | None, methods: Iterable[str] | None) -> "ResultsView":
         def kept(names: Iterable[str] | None, entries: dict, kind: str) -> dict:
             wanted = [names] if isinstance(names, str) else list(entries if names is None else names)
             if not wanted:
@@ -104,7 +104,7 @@ class View:
         tuned, selected = in_order(self.tuned, manifest), in_order(self.selected, manifest)
         return replace(self, manifest=manifest, tuned=tuned, selected=selected)
 
-    def with_labels(self, names: Mapping[str, str], math: bool) -> "View":
+    def with_labels(self, names: Mapping[str, str], math: bool) -> "ResultsView":
         parameters = (axis["name"] for method in self.methods for axis in self.axes(method))
         known = [*self.methods, *self.datasets, *self.families, *self.metrics, *parameters, *self.factors]
         given = {choose(name, dict.fromkeys(known), "name"): str(text) for name, text in names.items()}

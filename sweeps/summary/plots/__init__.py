@@ -8,13 +8,13 @@ from sweeps.summary.plots.canvas import Plot
 from sweeps.summary.scores import scores
 from sweeps.summary.tables.analysis import analyse
 from sweeps.summary.tables.ranking import ranking
-from sweeps.summary.view import Baseline, View
+from sweeps.summary.view import Baseline, ResultsView
 
 
 class Plots:
     """What `results.plot` offers. To draw fewer data sets or methods, start from `results.subset(...)`."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ResultsView) -> None:
         self._view = view
 
     def differences(

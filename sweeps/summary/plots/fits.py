@@ -12,7 +12,7 @@ from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
 from sweeps.summary.printing.digits import significant
 from sweeps.summary.sql import connect
-from sweeps.summary.view import UNIT, View
+from sweeps.summary.view import UNIT, ResultsView
 
 _MOST_POINTS = 2000
 _LISTS = ("y_test", "prediction", "lower", "upper")
@@ -31,7 +31,7 @@ class Fit:
     upper: np.ndarray
 
 
-def first_fits(view: View) -> list[Fit]:
+def first_fits(view: ResultsView) -> list[Fit]:
     if view.rule:
         raise SweepError(
             f"The {view.rule} picks cells whose predictions are not stored. Plot the usual choice."
@@ -54,7 +54,7 @@ def first_fits(view: View) -> list[Fit]:
     return sorted(fits, key=lambda fit: (view.datasets.index(fit.dataset), view.methods.index(fit.method)))
 
 
-def _replications(view: View, dataset: str) -> int:
+def _replications(view: ResultsView, dataset: str) -> int:
     """Curves need the inputs, which only the first replication keeps. A scatter pools small test sets."""
     entry = view.manifest["datasets"][dataset]
     if has_one_feature(view, dataset) or entry["design"] != "resampling":
@@ -63,17 +63,17 @@ def _replications(view: View, dataset: str) -> int:
     return round((entry["n_labelled"] + entry["n_test"]) / entry["n_test"]) if entry["n_test"] < 50 else 1
 
 
-def has_one_feature(view: View, dataset: str) -> bool:
+def has_one_feature(view: ResultsView, dataset: str) -> bool:
     return view.manifest["datasets"][dataset]["n_features"] == 1
 
 
-def by_method(view: View, fits: Sequence[Fit]) -> Plot:
+def by_method(view: ResultsView, fits: Sequence[Fit]) -> Plot:
     """`fits` are of one data set."""
     subject = f"The selected fits on {view.labels(fits[0].dataset if fits else '')}"
     return _functions(view, fits, [view.labels(fit.method) for fit in fits], subject)
 
 
-def tubes(view: View, fits: Sequence[Fit]) -> Plot:
+def tubes(view: ResultsView, fits: Sequence[Fit]) -> Plot:
     """`fits` are of one method, and have bounds."""
     widths = (float(np.mean(fit.upper - fit.lower)) for fit in fits)
     titles = [
@@ -83,7 +83,7 @@ def tubes(view: View, fits: Sequence[Fit]) -> Plot:
 
 
 @canvas.styled
-def _functions(view: View, fits: Sequence[Fit], titles: Sequence[str], subject: str) -> Plot:
+def _functions(view: ResultsView, fits: Sequence[Fit], titles: Sequence[str], subject: str) -> Plot:
     """Curves over the one feature, or with more features, predictions against test targets."""
     holders = {dataset: part.store for part in view.parts for dataset, _ in part.planned}
     inputs = {

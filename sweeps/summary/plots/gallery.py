@@ -10,13 +10,13 @@ from sweeps.summary.plots.canvas import MOST_PANELS, NothingToPlotError, Plot
 from sweeps.summary.scores import Scores
 from sweeps.summary.tables.analysis import Analysis
 from sweeps.summary.tables.ranking import telling_ranking
-from sweeps.summary.view import View
+from sweeps.summary.view import ResultsView
 
 _PANELS = 24
 _HEAT_MAPS = 4
 
 
-def gallery(view: View, analyses: Sequence[Analysis]) -> Iterator[Plot]:
+def gallery(view: ResultsView, analyses: Sequence[Analysis]) -> Iterator[Plot]:
     main = analyses[0]
     present = [sheet.dataset for sheet in main.scores.sheets if np.isfinite(sheet.values).any()]
     for start in range(0, len(present), _PANELS):
@@ -33,7 +33,7 @@ def gallery(view: View, analyses: Sequence[Analysis]) -> Iterator[Plot]:
         yield from _grids(view, main.scores.metric)
 
 
-def _curves(view: View, several: Sequence[Scores]) -> Iterator[Plot]:
+def _curves(view: ResultsView, several: Sequence[Scores]) -> Iterator[Plot]:
     """Over each numeric factor: the main metric, and the first two things that models learn."""
     learned = [scores for scores in several[1:] if view.role(scores.metric) == "fit"][:2]
     for factor in view.factors:
@@ -43,7 +43,7 @@ def _curves(view: View, several: Sequence[Scores]) -> Iterator[Plot]:
                     yield metrics.curves(group, factor, view.methods)
 
 
-def _fits(view: View, datasets: Sequence[str]) -> Iterator[Plot]:
+def _fits(view: ResultsView, datasets: Sequence[str]) -> Iterator[Plot]:
     lines = [name for name in datasets if fits.has_one_feature(view, name)]
     found = fits.first_fits(view.subset(lines[:_PANELS] or datasets[:1], None))
     if found:
@@ -60,7 +60,7 @@ def _fits(view: View, datasets: Sequence[str]) -> Iterator[Plot]:
         yield fits.tubes(view, tubes)
 
 
-def _grids(view: View, metric: str) -> Iterator[Plot]:
+def _grids(view: ResultsView, metric: str) -> Iterator[Plot]:
     good = view.good
     tuned = [method for method in view.methods if view.axes(method) and (good["method"] == method).any()]
     if 0 < sum(len(view.axes(method)) for method in tuned) <= MOST_PANELS:

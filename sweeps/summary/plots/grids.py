@@ -18,10 +18,10 @@ from sweeps.summary.plots.canvas import BLUE, INK, ORANGE, Plot
 from sweeps.summary.printing.digits import power_of_two, setting
 from sweeps.summary.sql import complete_cells, connect, expression, identifier
 from sweeps.summary.tables import tuning
-from sweeps.summary.view import View
+from sweeps.summary.view import ResultsView
 
 
-def surface(view: View, metric: str, x: AxisEntry, y: AxisEntry) -> pd.DataFrame:
+def surface(view: ResultsView, metric: str, x: AxisEntry, y: AxisEntry) -> pd.DataFrame:
     """One method's `value` at each data set, `x` and `y`: the best mean over its other parameters.
 
     A metric with no better end is averaged over them. A cell that lacks a finite value in any replication has no mean.
@@ -42,7 +42,7 @@ def surface(view: View, metric: str, x: AxisEntry, y: AxisEntry) -> pd.DataFrame
     return frame.query("x >= 0 and y >= 0").dropna()
 
 
-def _two_axes(view: View, method: str, x: str | None, y: str | None) -> tuple[AxisEntry, AxisEntry]:
+def _two_axes(view: ResultsView, method: str, x: str | None, y: str | None) -> tuple[AxisEntry, AxisEntry]:
     axes = {axis["name"]: axis for axis in view.axes(method) if len(axis["values"]) > 1}
     if len(axes) < 2:
         raise SweepError(f"A heat map needs two swept parameters, and {method} has {len(axes)}.")
@@ -72,7 +72,7 @@ def _value_ticks(axis: Axis, parameter: AxisEntry, most: int) -> None:
 
 
 @canvas.styled
-def heatmap(view: View, x: str | None, y: str | None, metric: str) -> Plot:
+def heatmap(view: ResultsView, x: str | None, y: str | None, metric: str) -> Plot:
     """`view` holds one method."""
     method = view.methods[0]
     view.require_every_cell(metric, "A heat map")
@@ -134,7 +134,7 @@ def heatmap(view: View, x: str | None, y: str | None, metric: str) -> Plot:
 
 
 @canvas.styled
-def choices(view: View) -> Plot:
+def choices(view: ResultsView) -> Plot:
     counts = dict(iter(tuning.choices(view).groupby(["method", "parameter"])))
     rows = [[(m, axis) for axis in view.axes(m) if (m, axis["name"]) in counts] for m in view.methods]
     rows = [row for row in rows if row]

@@ -12,7 +12,7 @@ from ssrmodels.core.names import listing
 from sweeps.summary.plots import canvas
 from sweeps.summary.plots.canvas import BLUE, GREY, INK, ORANGE, Plot
 from sweeps.summary.printing.digits import setting
-from sweeps.summary.scores import Scores, Sheet
+from sweeps.summary.scores import Scores, ScoreSheet
 from sweeps.summary.statistics import mean_and_error
 from sweeps.summary.tables.analysis import Analysis
 from sweeps.summary.tables.comparisons import against, describe_tests, row_names
@@ -111,9 +111,9 @@ def distributions(scores: Scores) -> Plot:
     return canvas.finish(figure, caption, scores.caveat, x=scores.label)
 
 
-def series(scores: Scores, factor: str) -> dict[str, list[Sheet]]:
+def series(scores: Scores, factor: str) -> dict[str, list[ScoreSheet]]:
     """The data sets that differ in `factor` alone, under a title that names what they share."""
-    groups: dict[str, list[Sheet]] = {}
+    groups: dict[str, list[ScoreSheet]] = {}
     for sheet in scores.sheets:
         if factor in sheet.factors:
             others = (

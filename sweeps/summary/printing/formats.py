@@ -8,13 +8,13 @@ import pandas as pd
 from rich.cells import cell_len
 
 from sweeps.summary.printing.labels import Labels
-from sweeps.summary.printing.layout import Entry, Layout, one_line
+from sweeps.summary.printing.layout import Entry, TableLayout, one_line
 
 _GAP = "  "
 _HTML_CHARACTERS = 122
 
 
-def text(layout: Layout, width: int = 110, styled: bool = False) -> str:
+def text(layout: TableLayout, width: int = 110, styled: bool = False) -> str:
     """Aligned columns, cut into panels of at most `width`. A star marks bold, which `styled` also shows."""
     starred = any(entry.bold for row in layout.rows for entry in row.entries)
     indent = _GAP if any(row.group for row in layout.rows) else ""
@@ -22,7 +22,7 @@ def text(layout: Layout, width: int = 110, styled: bool = False) -> str:
     def measure(entry: Entry) -> int:
         return cell_len(one_line(entry.text))
 
-    def line(panel: Layout, entries: tuple[Entry, ...], shape: list[tuple[int, bool]]) -> str:
+    def line(panel: TableLayout, entries: tuple[Entry, ...], shape: list[tuple[int, bool]]) -> str:
         parts = []
         for entry, (size, right) in zip(entries, shape, strict=True):
             padding = " " * (size - measure(entry))
@@ -45,7 +45,7 @@ def text(layout: Layout, width: int = 110, styled: bool = False) -> str:
     return "\n".join([*lines, "", *textwrap.wrap(notes, width, break_on_hyphens=False)]).strip("\n")
 
 
-def markdown(layout: Layout, labels: Labels) -> str:
+def markdown(layout: TableLayout, labels: Labels) -> str:
     def words(value: str) -> str:
         return labels.typeset(one_line(value).strip(), _markdown_text)
 
@@ -69,7 +69,7 @@ def _markdown_text(value: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", value)
 
 
-def html(layout: Layout) -> str:
+def html(layout: TableLayout) -> str:
     widths = [width + 3 for width in layout.widths(lambda entry: cell_len(entry.text))]
     return (
         f'<figure class="table"><figcaption>{escape(layout.title)}</figcaption>'
@@ -78,7 +78,7 @@ def html(layout: Layout) -> str:
     )
 
 
-def _html_panel(panel: Layout) -> str:
+def _html_panel(panel: TableLayout) -> str:
     align = [' class="number"' if panel.numeric(i) else "" for i in range(len(panel.header))]
 
     def cell(column: int, entry: Entry) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from sweeps.summary.printing.labels import SYMBOLS, Labels
-from sweeps.summary.printing.layout import Entry, Layout, one_line
+from sweeps.summary.printing.layout import Entry, TableLayout, one_line
 
 # The digits of \scriptsize that fit across the `article` class: one of its two columns, both, and its plain page.
 _ROOM = {False: 55, True: 112, None: 84}
@@ -80,7 +80,7 @@ class _Style:
         )
 
 
-def floats(layout: Layout, labels: Labels, label: str | None = None, wide: bool | None = None) -> str:
+def floats(layout: TableLayout, labels: Labels, label: str | None = None, wide: bool | None = None) -> str:
     """One float, or more if it is longer than a page. Unless told, it spans two columns only if it must."""
     style, panels = _arranged(layout, labels, _ROOM[wide])
     spans = wide or (wide is None and _across(layout, _Style(labels)) > 0.9 * _ROOM[False])
@@ -103,13 +103,13 @@ def floats(layout: Layout, labels: Labels, label: str | None = None, wide: bool 
     return "\n\n".join(parts)
 
 
-def bare(layout: Layout, labels: Labels) -> str:
+def bare(layout: TableLayout, labels: Labels) -> str:
     """The `tabular` alone and whole, with its title and notes as comments."""
     comments = [f"% {one_line(text)}" for text in (layout.title, *layout.notes) if text]
     return "\n".join([*comments, _tabular(layout, _Style(labels))])
 
 
-def _tabular(panel: Layout, style: _Style) -> str:
+def _tabular(panel: TableLayout, style: _Style) -> str:
     def cell(entry: Entry, column: int) -> str:
         if style.length(entry.text) <= style.wrap:
             return style.text(entry.text)
@@ -159,11 +159,11 @@ def _number(text: str, bold: bool) -> str:
     return rf"\textbf{{\boldmath {shown}}}" if bold else shown
 
 
-def _across(panel: Layout, style: _Style) -> float:
+def _across(panel: TableLayout, style: _Style) -> float:
     return sum(panel.widths(style.width)) + _GAP * (len(panel.header) - 1)
 
 
-def _arranged(layout: Layout, labels: Labels, room: float) -> tuple[_Style, list[Layout]]:
+def _arranged(layout: TableLayout, labels: Labels, room: float) -> tuple[_Style, list[TableLayout]]:
     """The plainest style that keeps the table whole, or else the one that makes it shortest."""
     options = []
     for wrap, stacked in product((room / 2, 24, 16, 12), sorted({False, layout.divisible})):
@@ -177,9 +177,9 @@ def _arranged(layout: Layout, labels: Labels, room: float) -> tuple[_Style, list
     return min(options, key=lambda option: option[0])[1:]
 
 
-def _pages(panels: list[Layout], style: _Style, room: float) -> list[list[Layout]]:
+def _pages(panels: list[TableLayout], style: _Style, room: float) -> list[list[TableLayout]]:
     """The panels, cut where a page is full."""
-    pages: list[list[Layout]] = [[]]
+    pages: list[list[TableLayout]] = [[]]
     used = 0.0
     for panel in panels:
         start, head = 0, 3 + style.height(map(Entry, panel.header))

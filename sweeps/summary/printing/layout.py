@@ -22,7 +22,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """The first `stub` columns name the rows, each nested in the one before. `notes` say what the figures are.
 
     The columns of a `divisible` table can be read apart, so a wide one is cut into panels.
@@ -57,7 +57,7 @@ class Layout:
             return False
         return self.rows[index].entries[:depth] == self.rows[index - 1].entries[:depth]
 
-    def worded(self, word: Callable[[str], str]) -> "Layout":
+    def worded(self, word: Callable[[str], str]) -> "TableLayout":
         """With `word` applied to all its text."""
         rows = tuple(
             Row(tuple(replace(entry, text=word(entry.text)) for entry in row.entries), word(row.group))
@@ -72,7 +72,7 @@ class Layout:
             for i, name in enumerate(self.header)
         ]
 
-    def panels(self, widths: Sequence[float], room: float) -> list["Layout"]:
+    def panels(self, widths: Sequence[float], room: float) -> list["TableLayout"]:
         """The columns dealt evenly into the fewest tables that fit `room`, each with the row names."""
         others = range(self.stub, len(self.header))
         for size in range(len(others) if self.divisible else 0, 0, -1):
@@ -85,7 +85,7 @@ class Layout:
                 return [self._columns(part) for part in parts]
         return [self]
 
-    def _columns(self, kept: Sequence[int]) -> "Layout":
+    def _columns(self, kept: Sequence[int]) -> "TableLayout":
         rows = tuple(Row(tuple(row.entries[i] for i in kept), row.group) for row in self.rows)
         return replace(self, header=tuple(self.header[i] for i in kept), rows=rows)
 
@@ -96,13 +96,13 @@ def number(text: str, bold: bool = False) -> Entry:
 
 def plain_layout(
     title: str, header: Sequence[str], rows: Iterable[Sequence], notes: Sequence[str] = ()
-) -> Layout:
+) -> TableLayout:
     """Of text and counts."""
 
     def entry(value: object) -> Entry:
         return number(f"{value:,}") if isinstance(value, int) else Entry(str(value or ""))
 
-    return Layout(title, tuple(header), tuple(Row(tuple(map(entry, row))) for row in rows), tuple(notes))
+    return TableLayout(title, tuple(header), tuple(Row(tuple(map(entry, row))) for row in rows), tuple(notes))
 
 
 def one_line(text: str) -> str:

@@ -12,7 +12,7 @@ import pandas as pd
 from sweeps.errors import SweepError, choose
 from sweeps.summary.printing import formats, latex
 from sweeps.summary.printing.labels import Labels
-from sweeps.summary.printing.layout import Layout
+from sweeps.summary.printing.layout import TableLayout
 
 _PREAMBLE = r"% Needs \usepackage{booktabs}"
 # Each suffix's format, and how every table of ours starts in it.
@@ -41,7 +41,7 @@ class Table:
     """`frame` holds the figures, one observation a row. `layouts` are the same figures laid out to read."""
 
     frame: pd.DataFrame
-    layouts: tuple[Layout, ...]
+    layouts: tuple[TableLayout, ...]
     labels: Labels = field(default_factory=Labels)
 
     @classmethod
@@ -107,7 +107,7 @@ class Table:
             refuse_to_replace(file, ours + b"|" + re.escape(content.partition("\n")[0].encode()) + rb"\r?\n")
         file.write_text(content, encoding="utf-8")
 
-    def _spelled(self) -> list[Layout]:
+    def _spelled(self) -> list[TableLayout]:
         return [layout.worded(self.labels.spelled) for layout in self.layouts]
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from sweeps.errors import SweepError, choose
-from sweeps.summary.printing.layout import Layout
+from sweeps.summary.printing.layout import TableLayout
 from sweeps.summary.printing.table import Table
 from sweeps.summary.scores import Scores, scores
 from sweeps.summary.tables import means
@@ -19,7 +19,7 @@ from sweeps.summary.tables.comparisons import (
 )
 from sweeps.summary.tables.published import published_layout, with_published
 from sweeps.summary.tables.status import failed_cells
-from sweeps.summary.view import Baseline, View
+from sweeps.summary.view import Baseline, ResultsView
 
 _MOST_COMPARISONS = 24
 
@@ -46,7 +46,7 @@ class Analysis:
 
 
 def analyse(
-    view: View,
+    view: ResultsView,
     metrics: Sequence[str],
     baseline: Baseline = None,
     test: str = "auto",
@@ -70,7 +70,7 @@ def analyse(
     return analyses
 
 
-def mean_table(view: View, analyses: Sequence[Analysis], spread: str, marks: bool = False) -> Table:
+def mean_table(view: ResultsView, analyses: Sequence[Analysis], spread: str, marks: bool = False) -> Table:
     """With `marks`, a mean says whether it is resolved from its baseline's."""
     spread = choose(spread, means.SPREADS, "spread")
     together = [
@@ -116,10 +116,10 @@ def comparison_table(analyses: Sequence[Analysis]) -> Table:
 
 
 def full_table(
-    view: View, analyses: Sequence[Analysis], spread: str, marks: bool = False, brief: bool = False
+    view: ResultsView, analyses: Sequence[Analysis], spread: str, marks: bool = False, brief: bool = False
 ) -> Table:
     """With `brief`, a wide study's comparisons are counted instead of listed."""
-    layouts: list[Layout] = list(mean_table(view, analyses, spread, marks).layouts)
+    layouts: list[TableLayout] = list(mean_table(view, analyses, spread, marks).layouts)
     for analysis in analyses:
         if len(analysis.comparisons):
             lay_out = tally_layout if brief and analysis.is_wide else comparison_layout

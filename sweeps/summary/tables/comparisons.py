@@ -11,8 +11,8 @@ from ssrmodels.core.names import listing
 from sweeps.errors import choose
 from sweeps.summary import statistics
 from sweeps.summary.printing.digits import MISSING, count, fixed, p_value, shared_places
-from sweeps.summary.printing.layout import Entry, Layout, Row, number, plain_layout
-from sweeps.summary.scores import Scores, Sheet
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number, plain_layout
+from sweeps.summary.scores import Scores, ScoreSheet
 from sweeps.summary.statistics import ALPHA, Paired
 from sweeps.summary.tables.means import row_heads, sampling_notes
 
@@ -28,7 +28,7 @@ INCOMPLETE = "the pairs leave out failed, undefined or infinite results of the m
 _MOST_REPLICATIONS = 1e6
 
 
-def named_test(sheet: Sheet, test: str = "auto") -> tuple[str, float]:
+def named_test(sheet: ScoreSheet, test: str = "auto") -> tuple[str, float]:
     """The test that suits a data set's design unless another is asked for, and the overlap that it assumes."""
     if (test := choose(test, ["auto", *TESTS], "test")) == "auto":
         test = "corrected" if sheet.sampling.design == "resampling" else "paired"
@@ -134,7 +134,7 @@ def _outlook(needed: float) -> str:
     )
 
 
-def comparison_layout(scores: Scores, frame: pd.DataFrame) -> Layout:
+def comparison_layout(scores: Scores, frame: pd.DataFrame) -> TableLayout:
     several = len(scores.sheets) > 1
     # With one comparison for each data set, the data sets make the rows.
     single = several and frame["method"].nunique() == 1
@@ -161,10 +161,10 @@ def comparison_layout(scores: Scores, frame: pd.DataFrame) -> Layout:
         notes.append("“(data)”: more replications are unlikely to resolve it, though more data may.")
     if (frame["verdict"] == "untested").any():
         notes.append("“untested”: a test needs at least two pairs whose differences vary.")
-    return Layout(title, header, tuple(rows), tuple(notes), stub=len(stub))
+    return TableLayout(title, header, tuple(rows), tuple(notes), stub=len(stub))
 
 
-def tally_layout(scores: Scores, frame: pd.DataFrame) -> Layout:
+def tally_layout(scores: Scores, frame: pd.DataFrame) -> TableLayout:
     """The verdicts counted over data sets, for a study too wide to read row by row."""
     order = "better", "lower", "unresolved", "worse", "higher", "identical", "incomplete", "untested"
     verdicts = [verdict for verdict in order if (frame["verdict"] == verdict).any()]

@@ -5,22 +5,22 @@ import pandas as pd
 
 from sweeps.errors import SweepError
 from sweeps.summary.printing.digits import fixed, place
-from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number
 from sweeps.summary.printing.table import Table
 from sweeps.summary.scores import scores
 from sweeps.summary.sql import complete_cells, connect, expression
 from sweeps.summary.statistics import paired
 from sweeps.summary.tables.comparisons import named_test, printed_rows
-from sweeps.summary.view import View
+from sweeps.summary.view import ResultsView
 
 _COLUMNS = ["metric", "dataset", "method", "tuned", "fixed", "difference", "lower", "upper", "difference_se"]
 
 
-def can_measure_gap(view: View, metric: str) -> bool:
+def can_measure_gap(view: ResultsView, metric: str) -> bool:
     return view.metrics[metric] is not None and view.in_every_cell(metric)
 
 
-def fixed_cell_values(view: View, metric: str) -> pd.DataFrame:
+def fixed_cell_values(view: ResultsView, metric: str) -> pd.DataFrame:
     """For each replication, the `value` of the cell with the best mean over all the others.
 
     Leaving a replication out lowers a cell's total by between its least and its greatest loss. So one pass
@@ -56,7 +56,7 @@ def fixed_cell_values(view: View, metric: str) -> pd.DataFrame:
         ).df()
 
 
-def gap_table(view: View, metric: str | None) -> Table:
+def gap_table(view: ResultsView, metric: str | None) -> Table:
     values = scores(view, metric, merged=False)
     view.require_every_cell(values.metric, "The gap")
     if values.lower_is_better is None:
@@ -96,4 +96,4 @@ def gap_table(view: View, metric: str | None) -> Table:
         notes.append("Where replications share test rows, that flatters the fixed cell.")
     title = f"{values.label}: the tuned cell against the best fixed cell{view.caveat}"
     header = "Method", "Tuned", "Fixed", "Gap", "95% interval", "Pairs"
-    return Table(frame, (Layout(title, header, tuple(rows), tuple(notes)),), view.labels)
+    return Table(frame, (TableLayout(title, header, tuple(rows), tuple(notes)),), view.labels)

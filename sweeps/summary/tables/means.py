@@ -8,7 +8,7 @@ import pandas as pd
 
 from ssrmodels.core.names import listing
 from sweeps.summary.printing.digits import MISSING, fixed, setting, shared_places
-from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number
 from sweeps.summary.scores import Scores
 from sweeps.summary.statistics import mean_and_error
 
@@ -77,7 +77,7 @@ def row_heads(scores: Scores, counted: bool = False) -> tuple[tuple[str, ...], d
     return ("Data set", *map(labels.parameter, factors), *["n"] * counted), heads
 
 
-def by_method(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:
+def by_method(scores: Scores, frame: pd.DataFrame, spread: str) -> TableLayout:
     """One metric: a row for each data set, and a column for each method."""
     stub, heads = row_heads(scores, counted=len({len(sheet.values) for sheet in scores.sheets}) > 1)
     rows = tuple(
@@ -85,10 +85,10 @@ def by_method(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:
         for dataset, part in frame.groupby("dataset", sort=False)
     )
     title, header = _title(scores.label, scores, spread), (*stub, *map(scores.labels, scores.methods))
-    return Layout(title, header, rows, _notes([scores], frame), divisible=True, stub=len(stub))
+    return TableLayout(title, header, rows, _notes([scores], frame), divisible=True, stub=len(stub))
 
 
-def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> list[Layout]:
+def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> list[TableLayout]:
     """A column for each metric: the shape for one data set, and for what only some models learn.
 
     Over several data sets, methods that have the same metrics share a table.
@@ -103,7 +103,7 @@ def by_metric(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> li
     return layouts
 
 
-def _side_by_side(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> Layout:
+def _side_by_side(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -> TableLayout:
     first, labels = several[0], several[0].labels
     single = len(first.sheets) == 1
     entries = {}
@@ -121,7 +121,9 @@ def _side_by_side(several: Sequence[Scores], frame: pd.DataFrame, spread: str) -
     names = [scores.label for scores in several]
     subject = listing(names, most=8) + (f" on {labels(first.sheets[0].dataset)}" if single else "")
     title = _title(subject, max(several, key=lambda scores: len(scores.caveat)), spread)
-    return Layout(title, (*stub, *names), tuple(rows), _notes(several, frame), divisible=True, stub=len(stub))
+    return TableLayout(
+        title, (*stub, *names), tuple(rows), _notes(several, frame), divisible=True, stub=len(stub)
+    )
 
 
 def _title(subject: str, scores: Scores, spread: str) -> str:

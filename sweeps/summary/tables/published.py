@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 
 from sweeps.summary.printing.digits import MISSING, fixed
-from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number
 from sweeps.summary.scores import Scores
 from sweeps.summary.tables.comparisons import describe_tests, printed_rows
 from sweeps.summary.tables.means import SPREADS, mean_entries
-from sweeps.summary.view import View
+from sweeps.summary.view import ResultsView
 
 NOT_REPRODUCED = "not reproduced under our reading"
 
 
-def with_published(view: View, scores: Scores, frame: pd.DataFrame) -> pd.DataFrame:
+def with_published(view: ResultsView, scores: Scores, frame: pd.DataFrame) -> pd.DataFrame:
     """`frame`, with the published figures for its rows if the sweep names any."""
     figures = (view.manifest["published"] or {}).get(scores.metric, {})
 
@@ -43,7 +43,7 @@ def published_places(frame: pd.DataFrame) -> int:
     return max(len(np.format_float_positional(x, 8, fractional=False).partition(".")[2]) for x in figures)
 
 
-def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout:
+def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> TableLayout:
     places = published_places(frame)
     compared = "published_difference" in frame and frame["published_difference"].notna().any()
     intervals = (
@@ -89,6 +89,6 @@ def published_layout(scores: Scores, frame: pd.DataFrame, spread: str) -> Layout
             notes.append(
                 f"Where it excludes the published difference, that is {NOT_REPRODUCED} of the paper."
             )
-    return Layout(
+    return TableLayout(
         f"{scores.label} beside the published figures{scores.caveat}", header, tuple(rows), tuple(notes)
     )

@@ -11,9 +11,9 @@ from ssrmodels.core.names import listing
 from sweeps.errors import SweepError, choose
 from sweeps.summary import statistics
 from sweeps.summary.printing.digits import fixed, p_value
-from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number
 from sweeps.summary.printing.table import Table
-from sweeps.summary.scores import Scores, Sheet
+from sweeps.summary.scores import Scores, ScoreSheet
 from sweeps.summary.statistics import ALPHA
 
 # With fewer independent data sets, a rank test can hardly reject anything.
@@ -88,7 +88,7 @@ def ranking(scores: Scores, test: str = "nemenyi", least: int = 2) -> Ranking:
     return Ranking(methods, means, blocks, statistic, p, differs, critical, p_holm, said)
 
 
-def _blocks(sheets: list[Sheet]) -> np.ndarray:
+def _blocks(sheets: list[ScoreSheet]) -> np.ndarray:
     """A number for each data set, which it shares with those that it is not independent of."""
     block = np.arange(len(sheets))
     for (i, one), (j, other) in combinations(enumerate(sheets), 2):
@@ -98,11 +98,11 @@ def _blocks(sheets: list[Sheet]) -> np.ndarray:
 
 
 def _signed_ranks(
-    sheets: list[Sheet], block: np.ndarray, columns: np.ndarray, lower: bool
+    sheets: list[ScoreSheet], block: np.ndarray, columns: np.ndarray, lower: bool
 ) -> tuple[Floats, Floats]:
     """For each pair of methods, Holm's p and the side: negative if the first is better."""
 
-    def relative(sheet: Sheet, pair: list[int]) -> float:
+    def relative(sheet: ScoreSheet, pair: list[int]) -> float:
         """Data sets have their own units, so a difference is a share of the two means: between -1 and 1."""
         lost, values = sheet.lost[:, pair].sum(axis=0), sheet.values[:, pair]
         if lost[0] != lost[1]:
@@ -147,4 +147,4 @@ def rank_table(scores: Scores, found: Ranking) -> Table:
         rows.append(Row((name, rank, Entry(verdict), *p)))
     notes = "Bold marks the best.", f"Friedman's test: {found.describe_test()}.", pairs, *found.notes
     title = f"{scores.label}: mean rank over {found.blocks} independent data sets{scores.caveat}"
-    return Table(frame, (Layout(title, header, tuple(rows), notes),), scores.labels)
+    return Table(frame, (TableLayout(title, header, tuple(rows), notes),), scores.labels)

@@ -9,19 +9,19 @@ from sweeps.summary.printing import formats
 from sweeps.summary.printing.layout import one_line, plain_layout
 from sweeps.summary.printing.table import Table
 from sweeps.summary.sql import connect
-from sweeps.summary.view import View
+from sweeps.summary.view import ResultsView
 
 _MOST_ROWS = 30
 
 
-def failed_cells(view: View) -> pd.Series:
+def failed_cells(view: ResultsView) -> pd.Series:
     """The count for each data set and method that has any."""
     with connect(view) as connection:
         sql = "SELECT dataset, method, count(*) AS n FROM cells WHERE status = 'failed' GROUP BY ALL"
         return connection.sql(sql).df().set_index(["dataset", "method"])["n"]
 
 
-def failure_table(view: View) -> Table:
+def failure_table(view: ResultsView) -> Table:
     """Errors that differ only in their numbers are one cause. A metric that raised is listed too."""
     with connect(view) as connection:
         frame = connection.sql(
@@ -51,14 +51,14 @@ def failure_table(view: View) -> Table:
     return Table(frame, (plain_layout(f"Failures by cause{view.caveat}", header, rows, notes),), view.labels)
 
 
-def strays(view: View) -> list[str]:
+def strays(view: ResultsView) -> list[str]:
     names = [
         one_line(part.store.folder.describe(name)) for part in view.parts for name in part.store.strays()
     ]
     return [f"No part of these results, and not counted: {listing(names, 20)}."] if names else []
 
 
-def status(view: View) -> str:
+def status(view: ResultsView) -> str:
     stores = [part.store for part in view.parts]
     running = any(store.is_running() for store in stores)
     with connect(view) as connection:

@@ -11,16 +11,16 @@ from ssrmodels.core.selection import TIE
 from sweeps.store.manifest import AxisEntry
 from sweeps.summary.grid import alike, ascending, grid_of, is_numeric, own_column, positions
 from sweeps.summary.printing.digits import count, setting
-from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number
 from sweeps.summary.printing.table import Table
 from sweeps.summary.sql import connect, identifier, own_loss
-from sweeps.summary.view import UNIT, View
+from sweeps.summary.view import UNIT, ResultsView
 
 _KEYS = ["dataset", "method", "parameter"]
 _EDGES = ["lowest", "highest", "most_chosen", "n", "at_lowest", "at_highest", "widen"]
 
 
-def choices(view: View) -> pd.DataFrame:
+def choices(view: ResultsView) -> pd.DataFrame:
     """How often each value of each swept parameter was selected. A list's grid may lack the parameter."""
     records = []
     for (dataset, method), rows in view.good.groupby(["dataset", "method"], sort=False):
@@ -35,7 +35,7 @@ def choices(view: View) -> pd.DataFrame:
     return frame.assign(value=pd.Series([record[3] for record in records], dtype=object))
 
 
-def edge_frame(view: View) -> pd.DataFrame:
+def edge_frame(view: ResultsView) -> pd.DataFrame:
     """A row for each data set, method and numeric parameter, with the shares of choices held by each edge.
 
     Ties go to the most regularised cell, so a parameter that makes no difference is always chosen at one
@@ -64,7 +64,7 @@ def edge_frame(view: View) -> pd.DataFrame:
     return pd.DataFrame(records, columns=_KEYS + _EDGES)
 
 
-def _tied_ranges(view: View, columns: list[str]) -> pd.DataFrame:
+def _tied_ranges(view: ResultsView, columns: list[str]) -> pd.DataFrame:
     """For each selection, its value of each column, and the least and greatest among the cells tied with it."""
     good = view.good
     best = good[[*UNIT, "point"]].assign(**{f"chosen{i}": good[name] for i, name in enumerate(columns)})
@@ -121,7 +121,7 @@ def _cures(part: pd.DataFrame) -> dict[str, list[str]]:
     return {cure: datasets for cure, datasets in found.items() if datasets}
 
 
-def tuning_table(view: View) -> Table:
+def tuning_table(view: ResultsView) -> Table:
     view = replace(view, selected=view.tuned, rule=None)
     frame, selections = edge_frame(view), view.good["method"].value_counts()
     edges = dict(iter(frame.groupby(["method", "parameter"])))
@@ -152,11 +152,11 @@ def tuning_table(view: View) -> Table:
         notes.append(f"Shares pool the {len(view.datasets)} data sets; in brackets, on how many to widen.")
     header = "Parameter", "Grid", "Most chosen", "Share", "Lowest", "Highest", "Widen"
     title = f"Values chosen by cross-validation{view.caveat}"
-    layout = Layout(title, header, tuple(rows), tuple(notes if rows else ["Nothing was tuned."]))
+    layout = TableLayout(title, header, tuple(rows), tuple(notes if rows else ["Nothing was tuned."]))
     return Table(frame, (layout,), view.labels)
 
 
-def edge_findings(view: View, frame: pd.DataFrame) -> list[str]:
+def edge_findings(view: ResultsView, frame: pd.DataFrame) -> list[str]:
     """The edges that are crowded on most of the data sets."""
     cures = [
         f"{view.labels(method)}'s {view.labels.parameter(parameter)} {cure}"

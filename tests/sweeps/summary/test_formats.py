@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 from sweeps import SweepError
 from sweeps.summary import Table
-from sweeps.summary.printing.layout import Entry, Layout, Row, number
+from sweeps.summary.printing.layout import Entry, Row, TableLayout, number
 from tests.sweeps.summary.scripted import AWKWARD, GRID
 
 needs_latex = pytest.mark.skipif(
@@ -24,7 +24,7 @@ markup = st.text("ab1 _*`\\[]()<>|&~$#!{}%^-=+:\"'", min_size=1, max_size=12).ma
 
 def table_of(names):
     rows = tuple(Row((Entry(name), number("-1.5e-9 (2e-10)", bold=True), number("<0.001"))) for name in names)
-    layout = Layout(names[0], (names[0], "x", "p"), rows, (f"Of {names[0]}.",))
+    layout = TableLayout(names[0], (names[0], "x", "p"), rows, (f"Of {names[0]}.",))
     return Table(pd.DataFrame({"name": names, names[0] + " ": -1.5}), (layout,))
 
 
