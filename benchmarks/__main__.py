@@ -20,6 +20,7 @@ TOPICS = (
     "twins",
     "fits",
     "semisupervised",
+    "few_labels",
     "accuracy",
     "spreadsheet",
     "calibration",

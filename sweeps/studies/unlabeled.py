@@ -7,18 +7,25 @@ not. "SVR averaged" against "SVR" is the gain from averaging the grid, which owe
 
 from functools import partial
 
-from ssrmodels import COREG, S3KRR, S3LSSVR, S3VR, SSKR, SVR, GridAverageCV, GridCV, LapRLS, LapSVR
+from ssrmodels import COREG, S3KRR, S3LSSVR, S3VR, SSKR, SVR, GPAverage, GridAverageCV, GridCV, LapRLS, LapSVR
 from sweeps import DataSet, Sweep, powers_of_two
 from sweeps.datasets import family, splits, synthetic, uci
 
+
+class GPOnLabels(GPAverage):
+    """It is shown no unlabelled row."""
+
+    semi_supervised = False
+
+
 labels = [10, 20, 40]
 data: dict[str, DataSet] = {}
+for name in ("auto-mpg", "concrete", "yacht"):
+    data |= family(name, splits, uci(name), labels=labels, unlabeled=200, test=100)
 for name, function in (("example1", "sine"), ("example2", "decay")):
     data |= family(name, synthetic, function, labels=labels, rows=100, sd=0.1**0.5)
 for name, sd in (("spiral", 0.1), ("sheet", 0.1), ("friedman", 1)):
     data |= family(name, synthetic, name, labels=labels, rows=400, sd=sd, test=300)
-for name in ("auto-mpg", "concrete", "yacht"):
-    data |= family(name, splits, uci(name), labels=labels, unlabeled=200, test=100)
 
 search, average = partial(GridCV, scale=True), partial(GridAverageCV, scale=True)
 widths = {"sigma2": powers_of_two(-2, 10)[::2]}
@@ -32,6 +39,8 @@ sweep = Sweep(
     title="When do unlabelled rows help?",
     data=data,
     methods={
+        "GP on labels": GPOnLabels(),
+        "GPAverage": GPAverage(),
         "SVR": search(LapSVR(graph_weight=0), svr),
         "S3VR": search(S3VR(pilot=pilot), {"C1": hinge, **pseudo}),
         "LapSVR": search(LapSVR(), svr | graph),
@@ -48,6 +57,7 @@ sweep = Sweep(
         "COREG": GridCV(COREG()),
     },
     baseline={
+        "GPAverage": "GP on labels",
         "S3VR": "SVR",
         "LapSVR": "SVR",
         "SVR averaged": "SVR",

@@ -112,6 +112,8 @@ class GPAverage(Regressor):
     @property
     def relevance_(self) -> Floats:
         check_is_fitted(self)
+        if self.kernel is not None:
+            raise AttributeError("relevance_ exists only where the kernels are drawn, with kernel=None.")
         return self._mixture.relevance.copy()
 
     def to_arrays(self) -> dict[str, np.ndarray]:

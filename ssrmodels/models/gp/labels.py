@@ -25,7 +25,8 @@ def redraw(lower: Floats, z: Floats, noise: Floats, levels: Integers, rng: np.ra
 
     Returns each label's log density given the others, but for a constant.
     """
-    inverse = np.ascontiguousarray(lower + np.tril(lower, -1).T)
+    inverse = np.add(lower, lower.T, order="C")
+    inverse.flat[:: len(z) + 1] /= 2
     alpha, densities = inverse @ z, np.empty(len(z))
     order = np.argsort(
         -(alpha**2) / inverse.diagonal()

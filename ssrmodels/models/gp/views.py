@@ -10,7 +10,7 @@ from scipy.ndimage import median_filter
 
 from ssrmodels.core.arrays import Flags, Floats, Integers
 from ssrmodels.core.names import no_such
-from ssrmodels.models.gp.coordinates import Components, Coordinates, Form, Treatment
+from ssrmodels.models.gp.coordinates import Components, Coordinates, Form, Treatment, Unrolled
 from ssrmodels.models.gp.sheets import unrollings
 from ssrmodels.models.gp.wild import tamed
 
@@ -61,7 +61,9 @@ def views(X: Floats, known: Flags, spectrum: Integers) -> list[View]:
     """The views that suit these rows, of which those that are `known` have labels. The labels play no part."""
     varying = np.flatnonzero(np.ptp(X, axis=0) > 0)
     if not len(varying):
-        return [_simple("plain", None, np.zeros(1), np.ones((1, X.shape[1])))]
+        zero = np.zeros(1)
+        nothing = Form(np.arange(1), "plain", zero, X[0, :1], zero + np.inf, zero, zero)
+        return [_simple("plain", nothing, zero, np.ones((1, X.shape[1])))]
     found = []
     if np.isin(spectrum, varying).any():
         others = np.setdiff1d(varying, spectrum)
@@ -112,9 +114,9 @@ def _find_spectrum(X: Floats) -> Integers:
     return span if near < 0.6 * far else none
 
 
-def _simple(name: str, source: object, hints: Floats, shares: Floats) -> View:
+def _simple(name: str, source: Form | Components | Unrolled, hints: Floats, shares: Floats) -> View:
     """A view in which every block is a feature with a single form."""
-    coordinates = Coordinates([] if source is None else [source])  # type: ignore[list-item]
+    coordinates = Coordinates([source])
     shares = shares / shares.sum(axis=1, keepdims=True)
     return View(
         name, coordinates, np.arange(len(hints) + 1), np.zeros((len(hints), len(FORMS))), hints, shares

@@ -66,10 +66,11 @@ def test_unlabeled_pairs_each_model_with_a_twin_that_it_equals_without_unlabelle
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20, 2))
     y = np.sin(X[:, 0]) + rng.normal(0, 0.1, 20)
-    for method in ("S3VR", "S3KRR", "S3LSSVR", "SSKR", "COREG"):
+    for method in ("S3VR", "S3KRR", "S3LSSVR", "SSKR", "COREG", "GPAverage"):
         own, twin = (
             sweep.methods[name].fit(X, y).predict(X + 0.1) for name in (method, sweep.baseline[method])
         )
         np.testing.assert_allclose(own, twin, atol=1e-6)
     errors = run("unlabeled", tmp_path, ["spiral labels=40"], 2).selected.groupby("method").mse.mean()
     assert errors["LapRLS"] < errors["KRR"] / 2
+    assert errors["GPAverage"] < errors["GP on labels"] / 2
