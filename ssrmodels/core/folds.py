@@ -15,10 +15,14 @@ from ssrmodels.core.rows import take
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    """The labelled rows that one split holds out, and the rows that it trains on. None stands for all the rest."""
+    """The labelled rows that one split holds out, and in order those that it trains on.
+
+    `rest` says that they are all the other rows. They need then not be listed.
+    """
 
     test: Integers
     train: Integers | None = None
+    rest: bool = True
 
 
 def divide(X: Any, y: Floats, groups: Any, cv: Any, random_state: Any, seen: Flags) -> list[Fold]:
@@ -30,22 +34,23 @@ def divide(X: Any, y: Floats, groups: Any, cv: Any, random_state: Any, seen: Fla
         tests = [labelled[fold == number] for number in range(int(cv))]
         if codes is None or (codes[spare] < 0).all():
             return [Fold(place[test]) for test in tests]
-        pairs = [(np.setdiff1d(labelled, test), test) for test in tests]
+        pairs = [(labelled[fold != number], test) for number, test in enumerate(tests)]
     else:
         pairs = _given(X, y, groups, cv)
     forward = all(len(train) and len(test) and train.max() < test.min() for train, test in pairs)
     places_spare = any(spare[train].any() or spare[test].any() for train, test in pairs)
     folds = []
     for number, (train, listed) in enumerate(pairs):
-        train, test = train[seen[train]], np.unique(listed[known[listed]])
+        held = known & (np.bincount(listed, minlength=len(y)) > 0)
+        train, test = train[seen[train]], np.flatnonzero(held)
         if not len(test):
             continue
-        if not places_spare:
-            train = np.append(train, np.flatnonzero(spare[: test[0]] if forward else spare))
-        if np.isin(train, test).any():
+        if spare.any() and not places_spare:
+            train = np.sort(np.append(train, np.flatnonzero(spare[: test[0]] if forward else spare)))
+        if held[train].any():
             raise ValueError(f"Split {number} of cv trains on a row that it holds out.")
         if codes is not None:
-            related = np.isin(codes[train], codes[test])
+            related = np.isin(codes[train], codes[test], kind="table")
             if not forward and known[train[related]].any():
                 raise ValueError(
                     f"Split {number} of cv puts rows of one group on both sides. "
@@ -54,8 +59,10 @@ def divide(X: Any, y: Floats, groups: Any, cv: Any, random_state: Any, seen: Fla
             train = train[~related]
         if not known[train].any():
             raise ValueError(f"Split {number} of cv has no labelled row to train on.")
-        rest = len(np.unique(train)) == len(train) == seen.sum() - len(test)
-        folds.append(Fold(place[test], None if rest else place[np.sort(train)]))
+        rest = len(train) == np.count_nonzero(seen) - len(test) and np.bincount(train).max() == 1
+        folds.append(
+            Fold(place[test], None if rest and (train[1:] > train[:-1]).all() else place[train], bool(rest))
+        )
     if pairs and not folds:
         raise ValueError("cv holds out no labelled row.")
     return folds
@@ -97,21 +104,32 @@ def count_splits(cv: Any, labels: int) -> int:
 
 def group_codes(groups: np.ndarray) -> Integers:
     """Number the groups in order of first appearance, so that their names change nothing."""
-    codes: dict[Any, int] = {}
+    codes = _codes(groups)
+    if (codes < 0).any():
+        raise _missing_group()
+    return codes
+
+
+def _codes(groups: np.ndarray) -> Integers:
+    """The groups' numbers, and -1 for a missing value."""
+    if groups.dtype.kind in "biu":
+        _, first, codes = np.unique(groups, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(first))[codes]
     names = groups.tolist()
     # NaN differs from itself, and pandas' NA compares as neither true nor false.
-    if any(name is None or str(name == name) != "True" for name in names):
-        raise ValueError("groups has a missing value on a labelled row. Give that row a group of its own.")
-    return np.array([codes.setdefault(name, len(codes)) for name in names], dtype=np.intp)
+    present = (name for name in dict.fromkeys(names) if name is not None and str(name == name) == "True")
+    numbers = {name: number for number, name in enumerate(present)}
+    return np.array([numbers.get(name, -1) for name in names], dtype=np.intp)
 
 
 def _codes_of_labelled_groups(y: Floats, groups: Any) -> Integers | None:
     """A number for each row's group, or -1 if none of its rows has a label."""
     if groups is None:
         return None
-    names = np.asarray(groups)[~np.isnan(y)]
-    codes = dict(zip(names.tolist(), group_codes(names).tolist(), strict=True))
-    return np.array([codes.get(name, -1) for name in np.asarray(groups).tolist()])
+    codes, known = _codes(np.asarray(groups)), ~np.isnan(y)
+    if (codes[known] < 0).any():
+        raise _missing_group()
+    return np.where(np.isin(codes, codes[known], kind="table"), codes, -1)
 
 
 def _given(X: Any, y: Floats, groups: Any, cv: Any) -> list[tuple[Integers, Integers]]:
@@ -141,6 +159,10 @@ def _checked(pairs: Iterable[Any], rows: int) -> list[tuple[Integers, Integers]]
             ) from None
         checked.append((train, test))
     return checked
+
+
+def _missing_group() -> ValueError:
+    return ValueError("groups has a missing value on a labelled row. Give that row a group of its own.")
 
 
 def _not_a_cv(cv: Any) -> ValueError:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
@@ -59,7 +60,8 @@ def fit_on(estimator: Any, X: Any, y: Any, groups: Any = None, sample_weight: An
     X, y = as_table(X), targets(y)
     if is_ours(type(estimator)):
         return estimator.fit(X, y, **fit_arguments(estimator, X, y, groups, sample_weight))
-    check_consistent_length(X, y, groups)
+    if groups is not None or X.shape[0] != len(y):
+        check_consistent_length(X, y, groups)
     weight, width = weights(sample_weight, y), X.shape[1:]
     seen = visible(estimator, y, weight)
     X, y = take(X, seen, seen if width == y.shape and is_pairwise(estimator) else None), y[seen]
@@ -107,12 +109,16 @@ def fit_arguments(estimator: Any, X: Any, y: Floats, groups: Any, sample_weight:
             reached.add(id(layer))
         if not _hands_on_its_rows(layer):
             break
-    if groups is not None and _repeat(np.asarray(groups)[~np.isnan(y)]):
-        for part in (part for part in parts(estimator) if _tunes(part) and id(part) not in reached):
-            raise ValueError(
-                f"groups cannot reach the {type(part).__name__} inside {type(estimator).__name__}, whose folds "
-                "would then split them. Put the search outermost, with GridCV."
-            )
+    apart = (
+        []
+        if groups is None
+        else [part for part in parts(estimator) if _tunes(part) and id(part) not in reached]
+    )
+    if apart and _repeat(np.asarray(groups)[~np.isnan(y)]):
+        raise ValueError(
+            f"groups cannot reach the {type(apart[0]).__name__} inside {type(estimator).__name__}, whose folds "
+            "would then split them. Put the search outermost, with GridCV."
+        )
     return given
 
 
@@ -184,14 +190,18 @@ def _tunes(part: Any) -> bool:
 
 
 def _takes(estimator: Any, name: str) -> bool:
-    return hasattr(estimator, "fit") and name in inspect.signature(estimator.fit).parameters
+    return name in _arguments(getattr(type(estimator), "fit", None))
 
 
 def _hands_on_its_rows(layer: Any) -> bool:
     """Whether a wrapper fits what it wraps once, on the same rows, with any keywords that it was given."""
-    if isinstance(layer, MetaEstimatorMixin) or not hasattr(layer, "fit"):
-        return isinstance(layer, Pipeline)
-    return any(each.kind is each.VAR_KEYWORD for each in inspect.signature(layer.fit).parameters.values())
+    return isinstance(layer, Pipeline) or (_takes(layer, "**") and not isinstance(layer, MetaEstimatorMixin))
+
+
+@lru_cache(maxsize=256)
+def _arguments(fit: Any) -> frozenset[str]:
+    parameters = inspect.signature(fit).parameters.values() if callable(fit) else ()
+    return frozenset("**" if each.kind is each.VAR_KEYWORD else each.name for each in parameters)
 
 
 def _keyword(estimator: Any, name: str) -> str | None:

@@ -14,9 +14,18 @@ from ssrmodels.core.scaling import Scaling
 
 
 def take(X: Any, rows: Any, columns: Any = None) -> Any:
-    """A copy of some rows, and of a kernel's matrix perhaps only some columns."""
+    """A copy of some rows, given by numbers or a mask; of a kernel's matrix, perhaps only some `columns`."""
     if type(X) is np.ndarray:
-        return X[rows] if columns is None else X[rows][:, columns]
+        # These are several times faster than indexing.
+        if not isinstance(rows, slice):
+            X = (
+                X.take(rows, axis=0)
+                if rows.dtype != bool
+                else X.copy()
+                if rows.all()
+                else X.compress(rows, axis=0)
+            )
+        return X if columns is None else X[:, columns]
     # A slice, or a mask that is true throughout, may give a view.
     X = own_copy(_safe_indexing(X.tocsr() if sparse.issparse(X) else X, rows))
     return X if columns is None else _safe_indexing(X, columns, axis=1)

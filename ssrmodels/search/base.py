@@ -226,7 +226,8 @@ class Search(Regressor):
         if sample_weight is not None:
             fit_arguments(self.estimator, X, np.zeros(len(y)), None, weight)
         columns, scale = seen if pairwise else None, self.scaling()
-        X = take(X, seen, columns)
+        # Our models keep the rows that they are given. Others get a copy for each fit.
+        X = take(X, seen, columns) if is_fast(self.estimator) or not seen.all() else X
         groups = None if groups is None else np.asarray(groups)[seen]
         given = None if sample_weight is None else weight[seen]
         features = Standardiser.of(X, given) if scale is True else Standardiser()

@@ -18,7 +18,7 @@ from ssrmodels.core.model import Regressor, is_fast
 from ssrmodels.core.rows import as_table, own_copy, take
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.splits import Fits, Splits
-from ssrmodels.search.inner import in_units, with_few_folds
+from ssrmodels.search.inner import in_units, outermost, with_few_folds
 from ssrmodels.search.job import Data, Round
 
 
@@ -143,7 +143,7 @@ class _Alone:
     def _plainly(self, model: Any, splits: Splits) -> Fits:
         fitted = in_units(clone(model), splits.target, 0)
         weight = None if self.data.weight is None else splits.weight[0]
-        if not self.round.final:
+        if not self.round.final and outermost(fitted):
             groups = splits.labelled if splits.groups is None else splits.groups[splits.labelled]
             with_few_folds(fitted, len(set(groups.tolist())))
         fit_on(fitted, splits.X, _labels(splits), splits.groups, weight)

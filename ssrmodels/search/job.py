@@ -12,6 +12,7 @@ from ssrmodels.core.folds import Fold, group_codes
 from ssrmodels.core.rows import take
 from ssrmodels.core.scaling import Scaling
 from ssrmodels.core.scoring import Criterion, Truth
+from ssrmodels.core.selection import is_first
 from ssrmodels.core.splits import Splits
 
 
@@ -90,17 +91,15 @@ class Job:
     @cached_property
     def truth(self) -> Truth:
         rows, data = self.held[0], self.data
-        draw = (
-            np.unique(rows, return_inverse=True)[1] if data.groups is None else group_codes(data.groups[rows])
-        )
+        draw = np.cumsum(is_first(rows)) - 1 if data.groups is None else group_codes(data.groups[rows])
         weight = None if data.weight is None else data.weight[rows]
         return Truth(data.y[rows], weight, draw if draw.max(initial=0) + 1 < len(rows) else None)
 
     def by_row(self, values: np.ndarray, missing: float) -> np.ndarray:
         """For each row that the search was given, the value of its first held-out prediction."""
-        rows, first = np.unique(self.held[0], return_index=True)
+        first = is_first(self.held[0])
         spread = np.full(len(self.seen), missing)
-        spread[np.flatnonzero(self.seen)[rows]] = values[first]
+        spread[np.flatnonzero(self.seen)[self.held[0][first]]] = values[first]
         return spread
 
     @cached_property
@@ -122,9 +121,7 @@ class Job:
         run: list[int] = []
         taken = np.zeros(len(self.data.y), dtype=bool)
         for number, fold in enumerate(self.folds):
-            if run and (
-                fold.train is not None or self.folds[run[0]].train is not None or taken[fold.test].any()
-            ):
+            if run and (not (fold.rest and self.folds[run[0]].rest) or taken[fold.test].any()):
                 yield run
                 run, taken[:] = [], False
             run.append(number)

@@ -11,6 +11,7 @@ from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import SimpleImputer
@@ -71,6 +72,12 @@ def test_any_cells_of_any_search_equal_a_plain_loop(model, steps, cv, weighted, 
     first = [next((k for k, (_, test) in enumerate(splits) if row in test), -1) for row in rows]
     assert_array_equal(found.folds, first)
     assert all((np.isnan(each.held_out) == (found.folds < 0)).all() for each in found.finalists.values())
+
+
+def test_a_splitters_order_of_rows_is_kept():
+    cv, forest = ms.ShuffleSplit(2, random_state=0), RandomForestRegressor(2, random_state=0)
+    search = GridCV(forest, {"max_depth": [3]}, cv=cv).fit(X, y)
+    assert_allclose(search.cv_results_["cv_mse"], cell_errors(search, X, y, list(cv.split(X))))
 
 
 def test_repeats_of_the_folds_are_no_new_evidence():
