@@ -109,15 +109,12 @@ def fit_arguments(estimator: Any, X: Any, y: Floats, groups: Any, sample_weight:
             reached.add(id(layer))
         if not _hands_on_its_rows(layer):
             break
-    apart = (
-        []
-        if groups is None
-        else [part for part in parts(estimator) if _tunes(part) and id(part) not in reached]
-    )
+    unreached = [] if groups is None else [part for part in parts(estimator) if id(part) not in reached]
+    apart = [part for part in unreached if _tunes(part) or (_tunes_a_pilot(part) and np.isnan(y).any())]
     if apart and _repeat(np.asarray(groups)[~np.isnan(y)]):
         raise ValueError(
             f"groups cannot reach the {type(apart[0]).__name__} inside {type(estimator).__name__}, whose folds "
-            "would then split them. Put the search outermost, with GridCV."
+            "would then split them. Put the search outermost, with GridCV, or let `fit` take groups."
         )
     return given
 
@@ -187,6 +184,10 @@ def _repeat(groups: np.ndarray) -> bool:
 def _tunes(part: Any) -> bool:
     """Whether this is a search, ours or another library's."""
     return hasattr(part, "cv") and hasattr(part, "refit")
+
+
+def _tunes_a_pilot(part: Any) -> bool:
+    return hasattr(part, "helper") and _tunes(part.helper())
 
 
 def _takes(estimator: Any, name: str) -> bool:

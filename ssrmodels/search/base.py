@@ -34,7 +34,7 @@ from ssrmodels.search.evaluation import Evaluation, evaluate
 from ssrmodels.search.fitting import Steps
 from ssrmodels.search.inner import following, outermost
 from ssrmodels.search.job import Data, Job
-from ssrmodels.search.scaled import Scaled
+from ssrmodels.search.scaled import Scaled, ScaledOnAllRows
 from ssrmodels.search.scoring import Scored, score
 
 
@@ -107,6 +107,8 @@ class Search(Regressor):
     def model_at(self, values: dict[str, Any]) -> Any:
         """A new estimator with these parameters, which scales as the search does."""
         model = self._unscaled_at(values)
+        if self.scaling() is True and self.semi_supervised and not is_semi_supervised(model):
+            return ScaledOnAllRows(model)
         return Scaled(model, self.scaling()) if self.scaling() else model
 
     def refit(self, cell: int, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Any:

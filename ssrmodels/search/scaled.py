@@ -39,7 +39,7 @@ class Scaled(Regressor):
         trained, weighted = weight > 0, sample_weight is not None
         self._x = Standardiser()
         if self.scale is True:
-            seen = visible(self.estimator, y, weight)
+            seen = visible(self, y, weight)
             self._x = Standardiser.of(take(X, seen), weight[seen] if weighted else None)
         self._y = Scaling.of(y[trained, None], weight=weight[trained, None] if weighted else None)
         X = self._inputs(X, reset=True)
@@ -84,3 +84,9 @@ class Scaled(Regressor):
         if self.scale is True:
             check_columns(self, X, reset)
         return self._x.transform(X)
+
+
+class ScaledOnAllRows(Scaled):
+    """For a supervised cell of a grid that has semi-supervised ones too, all on the same scaled features."""
+
+    semi_supervised = True

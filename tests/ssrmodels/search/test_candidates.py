@@ -77,6 +77,13 @@ def test_a_semi_supervised_value_gets_the_unlabelled_rows():
     assert_allclose(both, [search.fit(X, hidden).cv_results_["cv_mse"][0] for search in alone])
 
 
+def test_a_supervised_cell_among_semi_supervised_ones_is_refitted_as_it_was_evaluated():
+    hidden = wave(labels=15)[1]
+    search = GridCV(Pipeline([("m", SVR())]), {"m": [SVR(), S3VR(pilot=Ridge())]}, cv=3, scale=True)
+    refitted = [search.refit(cell, X, hidden).predict(X) for cell in range(2)]
+    assert_allclose(search.evaluate(X, hidden, X).predictions, refitted, atol=1e-6)
+
+
 class Terse(Ridge):
     def get_params(self, deep=True):
         return {"alpha": self.alpha} if self.alpha != 1 else {}

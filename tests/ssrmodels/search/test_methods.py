@@ -115,6 +115,11 @@ def test_a_frozen_estimator_is_used_as_fitted():
     assert fitted.random_state is None
 
 
+class Groupless(S3VR):
+    def fit(self, X, y):
+        return super().fit(X, y)
+
+
 NEIGHBOURS = KNeighborsRegressor(), {"n_neighbors": [1, 12]}
 GROUPS = np.arange(60) // 3
 
@@ -143,6 +148,7 @@ def test_groups_reach_an_inner_search(method):
 @pytest.mark.parametrize(
     ("method", "groups", "message"),
     [
+        (Groupless(), GROUPS[:30], "groups cannot reach the Groupless"),
         (BaggingRegressor(GridCV(SVR())), GROUPS[:30], "cannot reach the GridCV inside BaggingRegressor"),
         (
             VotingRegressor([("a", ms.GridSearchCV(*NEIGHBOURS))]),
