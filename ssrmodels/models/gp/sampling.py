@@ -15,7 +15,9 @@ from ssrmodels.models.gp.views import View
 from ssrmodels.models.gp.wild import tamed
 
 MOST_SAMPLED = 300
-TEMPER = 0.3  # Scores from few labels are noisy, so the views' weights are flatter than the scores would have them.
+# A view's score is noisy, and chains that settled in different places are better averaged than chosen among. So
+# scores count at this share of their value, and all the labels together as no more than so many.
+TEMPER, MOST_VOTES = 0.3, 10
 FINALISTS = 3
 SWEEPS = 100
 DOUBT = 1.0
@@ -47,7 +49,7 @@ def sample(views: list[View], X: Floats, y: Floats, draws: int, rng: np.random.G
         chain.run(sweeps, draws * 2 // 3 + 1)
 
     draws = min(draws, max(2, int(_MOST_ENTRIES / n**2)))
-    weights = softmax([TEMPER * chain.score() for chain in chains])
+    weights = softmax([min(TEMPER, MOST_VOTES / len(subset)) * chain.score() for chain in chains])
     counts = np.diff(np.round(np.cumsum([0, *weights]) * draws)).astype(int)
     used = [(chain, count) for chain, count in zip(chains, counts, strict=True) if count]
     parts, powers, levels = zip(*(_condition(chain, count, X, z, rng) for chain, count in used), strict=True)
