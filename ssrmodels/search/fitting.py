@@ -125,7 +125,10 @@ class _Alone:
 
     def _prepare(self) -> tuple[Splits, Scaling, Steps, Any]:
         data, columns = self.data.of_rows(self.rows), self.rows if self.data.pairwise else None
-        splits, target = data.splits(np.full(np.count_nonzero(~np.isnan(data.y)), -1), 1, True)
+        # Summed as among shared splits, since a tree's ties turn on the targets' last bits.
+        times = np.bincount(self.rows, minlength=len(self.data.y)) * ~np.isnan(self.data.y)
+        scaling = self.data.scaling(times[None] > 0) if times.max() == 1 else None
+        splits, target = data.splits(np.full(times.sum(), -1), 1, True, scaling)
         X, fitted, reader = data.X, [clone(step) for step in self.unfitted], self.reader
         for step in fitted:
             y = _labels(splits)

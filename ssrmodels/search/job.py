@@ -31,18 +31,23 @@ class Data:
     pairwise: bool = False
     cores: int = 1
 
-    def splits(self, fold: Integers, count: int, final: bool) -> tuple[Splits, Scaling]:
-        """`count` splits, each without the labels of its fold, and scaled by those that it has."""
+    def splits(
+        self, fold: Integers, count: int, final: bool, scaling: Scaling | None = None
+    ) -> tuple[Splits, Scaling]:
+        """`count` splits, each without the labels of its fold, and by default scaled by those that it has."""
         labelled = np.flatnonzero(~np.isnan(self.y))
         trains = np.zeros((count, len(self.y)), dtype=bool)
         trains[:, labelled] = fold != np.arange(count)[:, None]
-        values, scaling = np.where(trains, self.y, 0), Scaling(np.zeros(count), np.ones(count))
-        if self.scale:
-            scaling = Scaling.of(values, axis=1, where=trains, weight=self.weight)
-            values = np.where(trains, scaling.apply(values.T).T, 0)
+        scaling = scaling or self.scaling(trains)
+        values = np.where(trains, scaling.apply(self.y[:, None]).T if self.scale else self.y, 0)
         weight = trains.astype(float) if self.weight is None else trains * self.weight
         target = scaling if self.scale else None
         return Splits(self.X, values, weight, labelled, fold, final, self.groups, target, self.cores), scaling
+
+    def scaling(self, trains: Flags) -> Scaling:
+        if not self.scale:
+            return Scaling(np.zeros(len(trains)), np.ones(len(trains)))
+        return Scaling.of(np.where(trains, self.y, 0), axis=1, where=trains, weight=self.weight)
 
     def of_rows(self, rows: Integers) -> "Data":
         groups, weight = (None if each is None else each[rows] for each in (self.groups, self.weight))
