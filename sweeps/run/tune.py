@@ -273,10 +273,14 @@ class Worker(tune.Trainable):
         os.environ.update(ONE_THREAD)
         self._guard: Guard | None = None
         package: Package = ray.get(config["order"].content[0])
+        # Collections would take a fifth of the time that libraries need to load, and find nothing.
+        gc.disable()
         try:
             self._guard = Guard(package.unpack(self._root(package.copy)))
         except Exception as error:
             self._problem = SweepError(f"The node {platform.node()} cannot load the sweep: {error}.")
+        gc.freeze()
+        gc.enable()
 
     def _root(self, copy: files.Copy | None) -> Path | None:
         """Where this node has its copy of the user's files, unless it has the originals."""

@@ -45,7 +45,7 @@ def scratch_of(driver):
 def start(study):
     """As from a terminal: in a process group of its own, and with Ctrl-C not ignored."""
     return subprocess.Popen(
-        COMMAND,
+        [*COMMAND, "--workers=1"],
         cwd=study,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,

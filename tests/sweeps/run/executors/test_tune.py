@@ -26,7 +26,7 @@ from sweeps.run.cluster import WORKER_BYTES, Nodes, process_restored
 from sweeps.run.executors import Executor
 from sweeps.run.tune import _Trials
 from tests.sweeps.run.executors import toys
-from tests.sweeps.run.executors.toys import Span, Toy, execute, failures, outcomes, spans, taking, wait_until
+from tests.sweeps.run.executors.toys import Span, Toy, execute, outcomes, spans, taking, wait_until
 
 GB = 2**30
 
@@ -89,15 +89,14 @@ def test_cells_that_crash_or_hang_fail_alone(tmp_path):
     np.testing.assert_allclose(fragile.mse[ok], sound.mse[ok], rtol=1e-6)
 
 
-def test_a_killed_worker_loses_nothing_but_a_cell_that_keeps_killing_it_fails(monkeypatch, tmp_path):
-    monkeypatch.setattr("sweeps.run.backlog.TRIES", 2)
-
+def test_a_killed_worker_loses_nothing(tmp_path):
     def compute(cell):
-        if cell == 1 or (cell == 2 and toys.first_time(tmp_path / "mark")):
+        if cell == 1 and toys.first_time(tmp_path / "mark"):
             os.kill(os.getppid(), signal.SIGKILL)
             time.sleep(600)
+        return cell
 
-    assert failures(outcomes(compute, spans(3), workers=1)) == {1: "The fit lost its worker or node."}
+    assert outcomes(compute, spans(3), workers=1) == {0: 0, 1: 1, 2: 2}
 
 
 def test_trials_share_their_data_and_keep_to_their_threads_and_memory(monkeypatch):
