@@ -1,155 +1,238 @@
 """Ray Tune's overhead, and scaling
 
 Sweeps are timed as whole `sweeps run` commands on a local Ray, from Python's start to the printed table.
-A first short run of `seok2014` sets the number of replications of the others.
 
-- **Overhead** is the share of two workers' time that is not spent inside trials, on a run of `seok2014` of
-  over two minutes. It takes in the imports, Ray's start, Tune, the commits and any idle wait at the end.
-- **Two workers** are compared with `--workers 1` on the same sweep: many small replications of `seok2014`,
-  and then one replication of a cross-validated SVR grid on thousands of rows.
-- **A worker's memory** is its resident size plus the private pages of the child that computes for it. It is
-  sampled five times a second during the first run.
-- **The cost of a trial** is the driver's CPU time for each of many trials that only sleep. Sleeping needs no
-  core, so this machine can hold as many workers as a small cluster.
-- **The cores that one driver can feed** are extrapolated, since Tune's loop runs on one core. One limit is the
-  length of a long sweep's trials over the cost of a trial. The other is the trials' time over all of the
-  driver's CPU time in the long run, which also counts selecting and writing the cells. The lesser holds.
+- **Overhead** is the share of two workers' time that is not spent inside trials, on a run of `seok2014` of about
+  five minutes. It takes in the imports, Ray's start, Tune, the commits and any idle wait at the end.
+- **Two workers** are compared with two serial commands side by side, each with half of the work. For the many
+  replications, those run a tenth of them, and their time is scaled up but for their start. For the one large
+  replication, each has every other kernel width.
+- **The driver's capacity** is measured with real Tune, real commits and workers that replay. One trial of `seok2014`
+  is computed, of the size that the planner gives a long sweep on that many cores. Each worker then sleeps, and returns
+  that trial's output under new replication numbers. It writes the files itself, or hands them to the driver.
+- **The cores that one driver feeds** are extrapolated: the real trial's time over the driver's CPU time for a
+  trial, on all of its threads. The larger of the two measurements is taken. Tune also looks through every running
+  trial twice for each result, so the time to look through that many unfinished calls is added. The network, a shared
+  disk's speed and Ray's own scheduler are not measured.
 """
 
-import contextlib
+import itertools
 import math
+import random
+import resource
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from unittest.mock import patch
+from typing import Any
 
+import numpy as np
 import pandas as pd
-import psutil
+import pyarrow.compute as pc
+import ray
 
-from benchmarks.figure import Figure
-from sweeps.plan.blocks import _MOST_SECONDS
-from sweeps.run import allotment, execute
-from sweeps.run.resources import WORKER_BYTES
-
-COMMAND = """
-import atexit, time
-from sweeps.cli import main
-atexit.register(lambda: print(time.process_time()))
-main()
-"""
+from benchmarks.figure import Figure, seconds
+from sweeps.plan import blocks
+from sweeps.plan.definition import define
+from sweeps.run import driver, local_ray
+from sweeps.run.executors import Executor
+from sweeps.run.trial import Computed, Trials
+from sweeps.store import Store
+from sweeps.store.folder import Folder
+from sweeps.studies.seok2014 import sweep as seok
 
 LARGE = """
 from ssrmodels import SVR, GridCV
 from sweeps import Sweep, powers_of_two, synthetic
 
 data = synthetic("friedman", rows={rows}, sd=1.0, test=1000)
-svr = GridCV(SVR(), {{"C": powers_of_two(-3, 8), "sigma2": powers_of_two(0, 9)}}, scale=True)
+svr = GridCV(SVR(), {{"C": powers_of_two(-3, 8), "sigma2": powers_of_two(0, 9)[{widths}]}}, scale=True)
 sweep = Sweep({{"friedman": data}}, {{"SVR": svr}}, folds=10)
 """
 
 
 @dataclass(frozen=True)
-class _Run:
-    """Seconds of the whole command, inside its trials, and of the driver's CPU."""
+class _Timed:
+    """Seconds of the commands, of the slowest one's computing, and inside all trials."""
 
     wall: float
+    computing: float
     trials: float
-    driver: float
-    worker_bytes: int
 
 
-def _sweep(script: str, replications: int, workers: int, watch: bool = False) -> _Run:
-    with tempfile.TemporaryDirectory() as out, tempfile.TemporaryFile("w+") as output:
-        options = ["--out", out, "--replications", str(replications), "--workers", str(workers)]
-        start, peak = time.perf_counter(), 0
-        with psutil.Popen(
-            [sys.executable, "-c", COMMAND, "run", script, *options], stdout=output, stderr=output
-        ) as driver:
-            while watch and driver.poll() is None:
-                peak = max(peak, _largest_worker(driver))
-                time.sleep(0.2)
+def _side_by_side(scripts: list[str], replications: int, option: str) -> _Timed:
+    with tempfile.TemporaryDirectory() as folder:
+        outs, start = [f"{folder}/{n}" for n in range(len(scripts))], time.perf_counter()
+        command = [sys.executable, "-m", "sweeps.cli", "run", f"--replications={replications}", option]
+        running = [
+            subprocess.Popen([*command, script, "--out", out], stdout=subprocess.DEVNULL)
+            for script, out in zip(scripts, outs, strict=True)
+        ]
+        if any([process.wait() for process in running]):  # noqa: C419  (each has to be waited for)
+            raise RuntimeError("A sweep failed.")
         wall = time.perf_counter() - start
-        output.seek(0)
-        if driver.returncode:
-            raise RuntimeError(output.read())
-        trials = pd.read_parquet(Path(out, "timings")).seconds.sum()
-        return _Run(wall, trials, float(output.read().split()[-1]), peak)
+        computing = max(Store(out).manifest["runs"][-1]["seconds"] for out in outs)
+        return _Timed(wall, computing, sum(pd.read_parquet(f"{out}/timings").seconds.sum() for out in outs))
 
 
-def _largest_worker(driver: psutil.Process) -> int:
-    sizes = [0]
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for process in driver.children(recursive=True):
-            if process.name().startswith("ray::"):
-                private = sum(child.memory_full_info().uss for child in process.children())
-                sizes.append(process.memory_info().rss + private)
-    return max(sizes)
+def _against_processes(work: str, workers: float, processes: float) -> Figure:
+    detail = f"{workers:.1f} s against {processes:.1f} s"
+    return Figure(
+        f"Two workers against two processes, {work}", 100 * processes / workers, "%", 90, None, detail
+    )
+
+
+def _many_replications(length: float) -> Iterator[Figure]:
+    first = _side_by_side(["seok2014"] * 2, 10, "--executor=serial")
+    each = math.ceil(10 * (length / 10) / (first.trials / 2))
+    pair = _side_by_side(["seok2014"] * 2, each, "--executor=serial")
+    long = _side_by_side(["seok2014"], 20 * each, "--workers=2")
+    overhead, detail = (
+        100 * (1 - long.trials / (2 * long.wall)),
+        f"{long.trials:.1f} s in trials, on two workers",
+    )
+    yield Figure(f"Overhead on a sweep of {long.wall:.0f} s", overhead, "%", at_most=5, detail=detail)
+    yield _against_processes(f"{20 * each} replications", long.wall, pair.wall + 9 * pair.computing)
+
+
+def _one_replication(rows: int) -> Figure:
+    with tempfile.TemporaryDirectory() as folder:
+        scripts = [f"{folder}/large{n}.py" for n in range(3)]
+        for script, widths in zip(scripts, (":", "0::2", "1::2"), strict=True):
+            Path(script).write_text(LARGE.format(rows=rows, widths=widths))
+        whole = _side_by_side(scripts[:1], 1, "--workers=2")
+        halves = _side_by_side(scripts[1:], 1, "--executor=serial")
+    return _against_processes(f"one replication of {rows:,} rows", whole.wall, halves.wall)
+
+
+def _real_trial(cores: int) -> tuple[blocks.Block, Computed]:
+    """Of as many whole replications as a long sweep's trial holds on that many cores."""
+    definition = define(seok)
+    layout = definition.layout
+    with tempfile.TemporaryDirectory() as out:
+        store = seok.with_settings(replications=2).run(out, executor="serial", progress=False).store
+        columns, each = store.manifest["columns"], store.read("timings")["seconds"].to_numpy().sum() / 2
+    cells = sum(layout.sizes) * len(layout.datasets)
+    replications = np.arange(min(int(cores * blocks._DRIVER_SECONDS / each), blocks._MOST_CELLS // cells))
+    parts = tuple(
+        blocks.priced(definition, d, m, replications, range(layout.sizes[m]))
+        for d, m in np.ndindex(layout.first_unit.shape)
+    )
+    block = blocks.Block(parts, (layout.datasets, layout.methods))
+    outcome = Trials.of(definition, columns, None).run(block)
+    assert isinstance(outcome, Computed)
+    return block, outcome
 
 
 @dataclass(frozen=True)
-class _Nap:
-    """Both the work and its block."""
+class _Replay:
+    """Work that returns one outcome again and again. Given `location`, it writes the files there itself."""
 
-    seconds: float
-    memory = 0
+    outcome: Computed
+    location: str | None
+    sleep: float
     script = None
     files = ()
 
-    def run(self, block: "_Nap") -> None:
-        time.sleep(block.seconds)
+    def run(self, block: blocks.Block) -> Computed:
+        time.sleep(self.sleep)
+        shift, real = int(block.parts[0].replications[0]), self.outcome
+        at = real.contenders.schema.get_field_index("replication")
+        field = real.contenders.field(at)
+        return replace(
+            real,
+            parcel=real.parcel.staged(Folder(self.location)) if self.location else real.parcel,
+            contenders=real.contenders.set_column(at, field, pc.add(real.contenders[at], shift)),
+            parts=[(d, m, some + shift, cells, took) for d, m, some, cells, took in real.parts],
+        )
 
-    def split(self) -> tuple[()]:
-        return ()
-
-    def fail(self, block: "_Nap", error: str) -> None:
+    def fail(self, block: blocks.Block, error: str) -> Computed:
         raise RuntimeError(error)
 
 
-def _cost_of_a_trial(workers: int, trials: int) -> float:
-    """Seconds of the driver's CPU, over the second half of the trials, when the workers have all started."""
-    nap, clock = _Nap(0.03 * workers), []
-    with patch.multiple(allotment, cpus=lambda: workers, memory=lambda: 2 * workers * WORKER_BYTES):
-        execute(nap, [nap] * trials, lambda _: clock.append(time.process_time()))
-    return (clock[-1] - clock[trials // 2]) / (trials - 1 - trials // 2)
+class _Measured(Exception):
+    """Ends a replay, whose files repeat each other."""
 
 
-def _doubling(work: str, script: str, replications: int) -> Figure:
-    one, two = (_sweep(script, replications, workers) for workers in (1, 2))
-    detail = f"{two.wall:.1f} s against {one.wall:.1f} s"
-    detail += f"; side by side, the trials took {two.trials / one.trials:.2f}× as long"
-    return Figure(work, one.wall / two.wall, at_least=1.8, detail=detail)
+class _Replaying(Executor):
+    """Counts the driver's CPU time over `trials` trials, once every worker has begun."""
+
+    def __init__(self, workers: int, block: blocks.Block, replay: _Replay, trials: int) -> None:
+        super().__init__(workers=workers)
+        self._block, self._replay, self._trials, self._numbers = block, replay, trials, itertools.count()
+        self.clock: list[float] = []
+
+    def run(self, work: Any, take: Any, commit: Any, seconds: float, inline: bool = False) -> None:
+        def shifted(cores: int) -> blocks.Block:
+            take(cores)
+            shift = next(self._numbers) * len(self._block.parts[0].replications)
+            parts = tuple(replace(part, replications=part.replications + shift) for part in self._block.parts)
+            return replace(self._block, parts=parts)
+
+        def counted(outcome: Computed) -> None:
+            commit(outcome)
+            self.clock.append(time.process_time())
+            if len(self.clock) > self.cores + self._trials:
+                raise _Measured
+
+        super().run(self._replay, shifted, counted, seconds)
 
 
-def run(seconds: float = 90.0, rows: int = 6000, workers: int = 16) -> Iterator[Figure]:
-    """`seconds` is one worker's time on the small replications. The long sweep has over three times that work."""
-    first = _sweep("seok2014", 20, workers=2, watch=True)
-    yield Figure("A worker's memory on `seok2014`", first.worker_bytes / 1e6, "MB", at_most=500)
+def _cost_of_a_trial(
+    block: blocks.Block, outcome: Computed, direct: bool, workers: int, trials: int
+) -> float:
+    sweep = seok.with_settings(replications=len(block.parts[0].replications) * (trials + 3 * workers))
+    with tempfile.TemporaryDirectory() as out:
+        executor = _Replaying(
+            workers, block, _Replay(outcome, out if direct else None, 0.2 * workers), trials
+        )
+        try:
+            driver.run(sweep, Folder(out), executor, (), False, False)
+        except _Measured:
+            return (executor.clock[-1] - executor.clock[-1 - trials]) / trials
+    raise RuntimeError("The replay ended early.")
 
-    replications = math.ceil(20 * seconds / first.trials)
-    yield _doubling(f"Two workers against one, {replications} replications", "seok2014", replications)
 
-    with tempfile.TemporaryDirectory() as folder:
-        (script := Path(folder, "large.py")).write_text(LARGE.format(rows=rows))
-        yield _doubling(f"Two workers against one, one replication of {rows:,} rows", str(script), 1)
+def _cost_of_looking(calls: int) -> float:
+    """What Tune does in each step of its loop, with that many trials running."""
+    sleeper = ray.remote(type("Sleeper", (), {"sleep": lambda _: time.sleep(600)})).remote()
+    running = [sleeper.sleep.remote() for _ in range(calls)]
+    cost = seconds(lambda: (random.shuffle(list(set(running))), ray.wait(running, timeout=0)))
+    ray.kill(sleeper)
+    return cost
 
-    long = _sweep("seok2014", math.ceil(3.2 * replications), workers=2)
-    yield Figure(
-        f"Overhead on a sweep of {long.wall:.0f} s",
-        100 * (1 - long.trials / (2 * long.wall)),
-        "%",
-        at_most=5,
-        detail=f"{long.trials:.1f} s in trials, on two workers",
-    )
 
-    cost = _cost_of_a_trial(workers, trials=25 * workers)
-    yield Figure(f"The driver's cost of a trial, with {workers} workers", 1000 * cost, "ms")
-    by_trials, by_cells = _MOST_SECONDS / cost, long.trials / long.driver
-    yield Figure(
-        "Cores that one driver can feed on `seok2014`",
-        min(by_trials, by_cells),
+def _capacity(cores: int, direct: bool, workers: tuple[int, ...], trials: int) -> Figure:
+    block, outcome = _real_trial(cores)
+    took = sum(part[-1] or 0 for part in outcome.parts)
+    costs = [_cost_of_a_trial(block, outcome, direct, count, trials) for count in workers]
+    looking = 2 * _cost_of_looking(cores)
+    size = outcome.contenders.nbytes + (0 if direct else sum(map(len, outcome.parcel.files.values())))
+    measured = " and ".join(f"{1e3 * cost:.1f} ms with {n}" for cost, n in zip(costs, workers, strict=True))
+    return Figure(
+        f"Cores that one driver feeds, where workers {'reach' if direct else 'do not reach'} the output",
+        took / (max(costs) + looking),
         "cores",
-        detail=f"Tune allows {by_trials:.0f} with trials of {_MOST_SECONDS:.0f} s; storing the cells, {by_cells:.0f}",
+        at_least=cores,
+        detail=f"a trial of {block.n_cells:,} cells and {took:.1f} s brings the driver {size / 1e6:.2f} MB, and "
+        f"costs it {measured} workers, plus {1e3 * looking:.1f} ms for {cores:,}",
     )
+
+
+def capacity(workers: tuple[int, ...] = (4, 12), trials: int = 60) -> Iterator[Figure]:
+    with local_ray.scratch_folder() as scratch, local_ray.started(max(workers), 2**30, scratch):
+        yield _capacity(2000, True, workers, trials)
+        yield _capacity(300, False, workers, trials)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    yield Figure(
+        "The driver's peak memory in those runs", peak / 1e6, "MB", detail="with the real trials' own"
+    )
+
+
+def run(length: float = 300.0, rows: int = 8000) -> Iterator[Figure]:
+    yield from _many_replications(length)
+    yield _one_replication(rows)
+    yield from capacity()

@@ -1,6 +1,8 @@
 # A Ray cluster on AWS: one small head on demand, and spot workers that come and go with the work.
-# It needs boto3 and AWS credentials. From the top of the checkout:
+# It needs boto3 and AWS credentials. Set ImageId to what the first command prints. From the top of the checkout:
 #
+#     aws ssm get-parameter --region us-east-1 --query Parameter.Value --output text \
+#       --name /aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id
 #     ray up examples/cluster/aws.yaml
 #
 # The head is billed until `ray down`, which also deletes its disk. Fetch your results first.
@@ -20,19 +22,21 @@ auth:
 head_node_type: head
 available_node_types:
   head:
-    # The driver has the head to itself.
-    resources: {CPU: 0}
+    # Two of its four CPUs take trials, so the sweep goes on even if no spot worker can be had.
+    resources: {CPU: 2}
     node_config:
-      InstanceType: m7i.large
-      ImageId: &ubuntu resolve:ssm:/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id
+      InstanceType: m7i.xlarge
+      # The head starts the workers, and Ray does not let it look an image up by name.
+      ImageId: &ubuntu ami-YOUR_IMAGE
       BlockDeviceMappings:
         - {DeviceName: /dev/sda1, Ebs: {VolumeSize: 100}}
   spot:
     min_workers: 0
     max_workers: 8
-    resources: {CPU: 16}
+    # A new account's quota of 5 spot vCPUs allows one of these. Raise it before you choose larger ones.
+    resources: {CPU: 4}
     node_config:
-      InstanceType: c7a.4xlarge
+      InstanceType: c7a.xlarge
       ImageId: *ubuntu
       InstanceMarketOptions: {MarketType: spot}
       BlockDeviceMappings:

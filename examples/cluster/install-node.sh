@@ -7,6 +7,19 @@ role=$1
 shift
 cd ~/.ssr-sweeps
 
+# Nodes that share a home take turns, if it has locks.
+exec 9>>lock
+flock 9 2>/dev/null || true
+
+# What a node should have: the head's versions, and this source.
+wanted() {
+  find versions source -type f -not -path '*/__pycache__/*' -print0 | LC_ALL=C sort -z | xargs -0 cat | cksum
+}
+# On a shared home, this is the environment that the head runs from.
+if [ "$role" = worker ] && [ "$(cat venv/installed 2>/dev/null)" = "$(wanted)" ]; then
+  exit
+fi
+
 # uv finds a suitable Python, or fetches one.
 if [ ! -x tools/bin/uv ]; then
   python3 -m venv tools
@@ -14,15 +27,32 @@ if [ ! -x tools/bin/uv ]; then
 fi
 uv=tools/bin/uv
 
+# uv reads none of pip's settings, so it is told where pip finds packages.
+pip_settings=$(tools/bin/pip config list)
+pip_setting() {
+  for section in :env: install global; do
+    sed -n "s/^$section\.$1='\(.*\)'\$/\1/p" <<<"$pip_settings"
+  done | sed 's/\\n/ /g; s/^ *//; 2,$d'
+}
+for names in index-url=UV_INDEX_URL extra-index-url=UV_EXTRA_INDEX_URL trusted-host=UV_INSECURE_HOST \
+  cert=SSL_CERT_FILE proxy=ALL_PROXY; do
+  value=$(pip_setting "${names%=*}")
+  [ -z "$value" ] || printenv "${names#*=}" >/dev/null || export "${names#*=}=$value"
+done
+install=(pip install --quiet --python venv --reinstall-package ssr-sweeps ./source)
+for place in $(pip_setting find-links); do install+=(--find-links "$place"); done
+case $(pip_setting no-index) in 1 | [Tt]rue | yes | on) install+=(--no-index) ;; esac
+
 if [ "$role" = head ]; then
   [ -x venv/bin/python ] || $uv venv --quiet --python '>=3.11,<3.15' venv
-  $uv pip install --quiet --python venv --reinstall-package ssr-sweeps ./source "$@"
+  $uv "${install[@]}" "$@"
   mkdir -p versions
   venv/bin/python -c 'import sys; print(*sys.version_info[:2], sep=".")' >versions/python
   $uv pip freeze --quiet --python venv --exclude ssr-sweeps >versions/requirements.txt
 else
-  $uv venv --quiet --clear --python "$(cat versions/python)" venv
-  $uv pip install --quiet --python venv --reinstall-package ssr-sweeps ./source -r versions/requirements.txt
+  # The environment may be in use, so it is made afresh only for another Python.
+  [ -d "venv/lib/python$(cat versions/python)" ] || $uv venv --quiet --clear --python "$(cat versions/python)" venv
+  $uv "${install[@]}" -r versions/requirements.txt
 fi
 
 # Compile the solver now, so that a node's workers do not all do it at once.
@@ -39,3 +69,4 @@ export RAY_DEFAULT_PYTHON_VERSION_MATCH_LEVEL=minor
 END
 line='[ ! -f ~/.ssr-sweeps/environment ] || . ~/.ssr-sweeps/environment'
 grep -qsxF "$line" ~/.bashrc || printf '\n%s\n' "$line" >>~/.bashrc
+wanted >venv/installed

@@ -16,11 +16,22 @@ export RAY_AUTH_TOKEN RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0
 # Ray queries cloud metadata addresses unless this file exists.
 touch ~/ray_bootstrap_config.yaml
 
+others=$((SLURM_JOB_NUM_NODES - 1))
+on_others=(srun --nodes=$others --ntasks=$others --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$SLURMD_NODENAME")
+
+# Debian and Ubuntu resolve a machine's own name to loopback, so the other nodes are asked for it first.
+name=$(scontrol show node "$SLURMD_NODENAME" | sed -n 's/.*NodeAddr=\([^ ]*\).*/\1/p')
+head_ip=$({
+  ((others == 0)) || "${on_others[@]}" getent ahostsv4 "$name" 2>/dev/null || true
+  hostname -I
+} | awk '!found && $1 !~ /^127\./ {found = $1} END {print found}')
+
 # Nodes may be shared, so nothing here uses a fixed port or folder, or `ray stop`.
-head_ip=$(getent ahostsv4 "$(hostname)" | awk 'NR == 1 {print $1}')
 address=$head_ip:$((20000 + SLURM_JOB_ID % 10000))
 scratch=/tmp/ray-$SLURM_JOB_ID
-memory=$(python -c 'from sweeps.run.allotment import memory; print(memory())')
+megabytes=${SLURM_MEM_PER_NODE:-$((${SLURM_MEM_PER_CPU:-0} * SLURM_CPUS_PER_TASK))}
+((megabytes > 0)) || megabytes=$(awk '/^MemAvailable/ {print int($2 / 1024)}' /proc/meminfo)
+memory=$((megabytes * 2 ** 20))
 options=(
   --block --num-cpus="$SLURM_CPUS_PER_TASK" --num-gpus=0
   --memory=$((memory * 4 / 5)) --object-store-memory=$((memory / 5))
@@ -35,11 +46,13 @@ until [ -S "$scratch/session_latest/sockets/raylet" ]; do
   sleep 1
 done
 
-# The sweep does not wait for these: each gets work when it joins.
-if ((SLURM_JOB_NUM_NODES > 1)); then
-  others=$((SLURM_JOB_NUM_NODES - 1))
-  srun --nodes=$others --ntasks=$others --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$SLURMD_NODENAME" \
-    ray start --address="$address" "${options[@]}" >/dev/null &
+if ((others > 0)); then
+  if ! "${on_others[@]}" timeout 30 bash -c ": >/dev/tcp/${address/://}"; then
+    echo "The other nodes cannot reach $address. Set head_ip to an address that they can." >&2
+    exit 1
+  fi
+  # The sweep does not wait for these: each gets work when it joins. Their errors go to the job's output.
+  "${on_others[@]}" ray start --address="$address" "${options[@]}" >/dev/null &
 fi
 
 sweeps run "$@" --address "$address"

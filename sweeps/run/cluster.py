@@ -41,6 +41,7 @@ class Session(ExitStack):
             raise SweepError("A sweep cannot run through Ray Client (ray://). Use `ray job submit`.")
         self._address, self._cores, self._local = address, cores, address is None and not ray.is_initialized()
         self._copies: dict[tuple[str | None, ...], files.Copy | None] = {}
+        self.is_borrowed = ray.is_initialized()
         self.workers = cores if self._local else workers
         self.scratch = self.enter_context(local_ray.scratch_folder())
 
@@ -87,7 +88,7 @@ def process_restored() -> Iterator[None]:
     handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGUSR1)}
     logger.setLevel(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), environment(PYTHONBREAKPOINT=os.environ.get("PYTHONBREAKPOINT")):
             warnings.filterwarnings("ignore", module=r"ray\.")
             yield
     finally:
@@ -164,8 +165,9 @@ class Nodes:
         """
         need = WORKER_BYTES + memory
         share = min((node["memory"] / node["CPU"] for node in self.resources), default=2 * WORKER_BYTES)
-        if need <= share:
-            return int(share)
+        # Nodes of one kind differ a little, and the request must not change as they join.
+        if need <= (share := 2 ** int(math.log2(share))):
+            return share
         rounded = STEP ** math.ceil(math.log(need, STEP))
         return int(min(rounded, max((node["memory"] for node in self.resources), default=rounded)))
 

@@ -155,6 +155,7 @@ def _serve(work: Work, pipe: Connection) -> NoReturn:
         # The parent's handlers would speak to Ray in the parent's name.
         for number in (signal.SIGTERM, signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE):
             signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGTERM})
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         threadpool_limits(1)
         # Or every child would draw the same numbers from NumPy's global generator.

@@ -9,6 +9,7 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -38,7 +39,7 @@ def started(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
     memory = min(limits.memory(), psutil.virtual_memory().available)
     with _own_token():
         try:
-            with _off_the_network():
+            with _off_the_network(), _sigterm_blocked():
                 ray.init(
                     "local",
                     num_cpus=cpus,
@@ -59,12 +60,25 @@ def started(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
                 )
             yield
         finally:
-            # Ray forgets its processes if it is interrupted while starting, and never waits for its workers.
-            ours = _started_in(scratch)
+            # Ray would ask its processes to end with SIGTERM, and not wait for the workers.
             try:
-                ray.shutdown()
+                with patch(
+                    "ray._private.node.Node.kill_all_processes", lambda *_, **__: _kill(scratch), create=True
+                ):
+                    ray.shutdown()
             finally:
-                _kill([*ours, *_started_in(scratch)])
+                # It forgets them if it is interrupted while starting.
+                _kill(scratch)
+
+
+@contextmanager
+def _sigterm_blocked() -> Iterator[None]:
+    """Ray's processes inherit this. A scheduler signals them too, and without them the driver would hang."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager
@@ -143,19 +157,19 @@ def scratch_folder() -> Iterator[str]:
             cleaner.kill()
 
 
-def _started_in(folder: str) -> list[psutil.Process]:
-    """The children of this process that keep their files in `folder`, and all that they started."""
-    found = []
+def _kill(folder: str) -> None:
+    """End the children of this process that keep their files in `folder`, and all that they started."""
+    ours = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if any(folder + os.sep in word for word in child.cmdline()):
-                found += [child, *child.children(recursive=True)]
-    return found
-
-
-def _kill(processes: list[psutil.Process]) -> None:
-    for process in processes:
+                # Stopped first, so that it cannot start a worker that we miss.
+                child.suspend()
+                ours += [child, *child.children(recursive=True)]
+    for process in ours:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+    for process in ours:
+        with suppress(psutil.NoSuchProcess):
             while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.001)

@@ -96,7 +96,9 @@ class _Configured:
         import sklearn  # It is slow to import, and a worker must set its threads first.
 
         self.work, self.settings = work, (sklearn.get_config(), np.geterr())
-        self.filters = [entry for entry in warnings.filters if _can_pickle(entry)]
+        # A node need not have the other packages that define warnings, such as a notebook's.
+        homes = ("builtins", "numpy", "scipy", "sklearn", "pandas", *OUR_PACKAGES)
+        self.filters = [entry for entry in warnings.filters if entry[2].__module__.split(".")[0] in homes]
 
     def run(self, block: Any) -> Any:
         import sklearn

@@ -73,8 +73,9 @@ def run_on_tune(session: cluster.Session, backlog: Backlog, callbacks: Sequence[
                 )
         except (KeyboardInterrupt, SystemExit) as stop:
             # Tune gives its workers back only when it is collected, and a notebook keeps the traceback.
-            traceback.clear_frames(stop.__traceback__)
-            gc.collect()
+            if session.is_borrowed:
+                traceback.clear_frames(stop.__traceback__)
+                gc.collect()
             raise
 
 

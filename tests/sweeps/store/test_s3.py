@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -30,6 +31,24 @@ with claim(Folder(sys.argv[1])):
     time.sleep(600)
 """
 
+# The form that Amazon documents for keys that are limited to a prefix.
+PREFIX_POLICY = {
+    "Version": "2012-10-17",
+    "Statement": [
+        {
+            "Effect": "Allow",
+            "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"],
+            "Resource": ["arn:aws:s3:::bucket/mine/*"],
+        },
+        {
+            "Effect": "Allow",
+            "Action": ["s3:ListBucket"],
+            "Resource": ["arn:aws:s3:::bucket"],
+            "Condition": {"StringLike": {"s3:prefix": ["mine/*"]}},
+        },
+    ],
+}
+
 
 def free_ports(count):
     with ExitStack() as stack:
@@ -46,7 +65,10 @@ def server(tmp_path_factory):
         "credentials": [{"accessKey": "key", "secretKey": "secret"}],
         "actions": ["Admin"],
     }
-    (home / "users.json").write_text(json.dumps({"identities": [user]}))
+    narrow = {"name": "narrow", "credentials": [{"accessKey": "narrow", "secretKey": "secret"}]}
+    users = [user, narrow | {"policyNames": ["prefix"]}]
+    policies = [{"name": "prefix", "content": json.dumps(PREFIX_POLICY)}]
+    (home / "users.json").write_text(json.dumps({"identities": users, "policies": policies}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     start = ["weed", "server", "-s3", f"-dir={home}", f"-s3.config={home}/users.json", "-s3.port.iceberg=0"]
@@ -149,3 +171,51 @@ def test_a_run_that_has_lost_its_lease_commits_nothing(monkeypatch):
 def test_a_missing_bucket_is_named():
     with pytest.raises(SweepError, match="no-such-bucket"):
         run(small(), "s3://no-such-bucket/results")
+
+
+def test_keys_that_are_limited_to_a_prefix_will_do(monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "narrow")
+    with pytest.raises(PermissionError):
+        Folder("s3://bucket").check()
+    assert run(small(replications=1), "s3://bucket/mine/results").finished
+    assert len(run(small(replications=2), "s3://bucket/mine/results").selected) == 2
+    with pytest.raises(PermissionError, match="s3://bucket/theirs"):
+        run(small(), "s3://bucket/theirs")
+
+
+def test_of_writers_that_saw_the_same_version_only_one_succeeds():
+    folder, version = Folder("s3://bucket/race"), None
+    for turn in range(2):
+        contents = [f"{turn} {writer}".encode() for writer in range(8)]
+        with ThreadPoolExecutor(8) as pool:
+            won = list(pool.map(folder.replace, ["file"] * 8, contents, [version] * 8))
+        content, version = folder.read_with_version("file")
+        assert [each for each, wrote in zip(contents, won, strict=True) if wrote] == [content]
+
+
+def test_files_are_listed_past_one_page_and_by_their_whole_names(monkeypatch):
+    folder = Folder("s3://bucket/names")
+    names = ["a/1", "a/1 +é%", "a/2"]
+    for name in [*names, "a/deeper/3", "ab"]:
+        folder.write(name, b"")
+    listing = folder._list
+    monkeypatch.setattr(folder, "_list", lambda start, **more: listing(start, MaxKeys=2, **more))
+    assert folder.names("a") == names
+    assert [folder.exists(name) for name in ("a", "a/1", "a/deep", "b")] == [True, True, False, False]
+
+
+def test_a_worker_without_access_finds_out_at_once(monkeypatch):
+    Folder("s3://bucket/out").write("marker", b"")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        nobody = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        for name, value in {
+            "ENDPOINT_URL": nobody,
+            "SECRET_ACCESS_KEY": "wrong",
+            "ACCESS_KEY_ID": "",
+        }.items():
+            with monkeypatch.context() as patch:
+                patch.setenv(f"AWS_{name}", value)
+                patch.setattr("botocore.endpoint.time.sleep", lambda _: pytest.fail("It tried again."))
+                with pytest.raises(OSError, match="s3://bucket/out"):
+                    Folder("s3://bucket/out", impatient=True).read("marker")

@@ -4,6 +4,7 @@ They share a bridge and have no route beyond it. `ray stop`, which kills by name
 """
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ import pytest
 CHECKOUT = Path(__file__).parents[4]
 ADDRESSES = {"laptop": "10.213.0.1", "head": "10.213.0.2", "worker": "10.213.0.3"}
 HOME, MARKS = "/run/host/home", "/run/host/marks"
+USER, USER_ID = "researcher", 1234
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 # Ray finds a machine's address by routing towards a public DNS server. Here it is told the address.
@@ -43,12 +45,13 @@ set -e
 hostname {name}
 ip link set lo up
 mount -t tmpfs tmpfs /run
-mkdir /run/host /run/tmp /run/sshd
+mkdir /run/host /run/tmp /run/root /run/sshd
 mount --bind {disk} /run/host
-mount --bind /tmp /run/tmp
-for folder in /tmp /dev/shm; do mount -t tmpfs tmpfs $folder; done
+mount --bind {home} /run/host/home
+for folder in /tmp /root; do mount --bind $folder /run$folder; done
+for folder in /tmp /root /dev/shm; do mount -t tmpfs tmpfs $folder; done
 for folder in {kept}; do mkdir -p "$folder"; mount --bind "/run$folder" "$folder"; done
-umount /run/tmp
+umount /run/tmp /run/root
 for file in passwd hosts nsswitch.conf; do mount --bind /run/host/etc/$file /etc/$file; done
 echo up
 read -r _
@@ -65,8 +68,8 @@ def needs(*programs):
 
 
 class Host:
-    def __init__(self, name, disk, python, shared, environment):
-        self.name, self.address, self.disk, self.home = name, ADDRESSES[name], disk, disk / "home"
+    def __init__(self, name, disk, home, python, shared, environment):
+        self.name, self.address, self.disk, self.home = name, ADDRESSES[name], disk, home
         self.environment = {
             "HOME": HOME,
             "PATH": f"{python}:{SYSTEM_PATH}",
@@ -82,15 +85,20 @@ class Host:
             "home/ray_bootstrap_config.yaml": "{}",
             "site/sitecustomize.py": SITECUSTOMIZE.format(address=self.address),
             # ssh takes the home folder from here, and ignores $HOME.
-            "etc/passwd": f"root:*:0:0::{HOME}:/bin/bash\nsshd:*:100:65534::/run/sshd:/bin/false\n",
-            "etc/hosts": "127.0.0.1 localhost\n" + "".join(f"{ip} {n}\n" for n, ip in ADDRESSES.items()),
+            "etc/passwd": f"root:*:0:0::{HOME}:/bin/bash\nsshd:*:100:65534::/run/sshd:/bin/false\n"
+            f"{USER}:*:{USER_ID}:{USER_ID}::{HOME}:/bin/bash\n",
+            # As on Debian, a machine's own name leads to loopback.
+            "etc/hosts": "127.0.0.1 localhost\n"
+            + "".join(f"{ip} {host}\n" for host, ip in (ADDRESSES | {name: "127.0.1.1"}).items()),
             "etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files\n",
         }.items():
             (disk / path).parent.mkdir(parents=True, exist_ok=True)
             (disk / path).write_text(text)
-        needed = (CHECKOUT, sys.prefix, sys.base_prefix, *shared)
-        kept = sorted(str(path) for path in needed if Path(path).is_relative_to("/tmp"))
-        boot = BOOT.format(name=name, disk=shlex.quote(str(disk)), kept=shlex.join(kept))
+        needed = {CHECKOUT, sys.prefix, sys.base_prefix, *shared, *filter(os.path.isdir, sys.path)}
+        kept = sorted(str(path) for path in needed if re.match("/(tmp|root)/", str(path)))
+        boot = BOOT.format(
+            name=name, disk=shlex.quote(str(disk)), home=shlex.quote(str(home)), kept=shlex.join(kept)
+        )
         namespaces = ["--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
         self._unshare = subprocess.Popen(
             ["unshare", *namespaces, "--propagation=private", "bash", "-c", boot],
@@ -150,14 +158,19 @@ class Host:
 
 
 @contextmanager
-def network(folder, node_python=None, shared=(), environment=None):
+def network(folder, node_python=None, shared=(), environment=None, shared_home=False):
     """A laptop, a head and a worker. The nodes have our environment, unless given another Python's folder."""
     ours = Path(sys.executable).parent
+    # The nodes need not compile what this machine has.
+    compiled = {name: value for name, value in os.environ.items() if name.startswith("NUMBA_CACHE")}
+    shared = (*shared, *filter(os.path.isabs, compiled.values()))
+    environment = (environment or {}) if node_python else compiled | (environment or {})
     with ExitStack() as stack:
         hosts = []
         for name in ADDRESSES:
             python = ours if name == "laptop" else node_python or ours
-            hosts.append(Host(name, folder / name, python, shared, environment or {}))
+            home = folder / ("head" if shared_home and name == "worker" else name) / "home"
+            hosts.append(Host(name, folder / name, home, python, shared, environment))
             stack.callback(hosts[-1].power_off)
         laptop, *nodes = hosts
         laptop.ip("link add lan type bridge", f"address add {laptop.address}/24 dev lan", "link set lan up")

@@ -85,6 +85,7 @@ def held(node):
     """Meanwhile, one of the study's methods waits on this node. Yields whether any has begun to."""
     marks = node.disk / "marks"
     marks.mkdir()
+    marks.chmod(0o777)
     (marks / "hold").touch()
     yield (marks / "held").exists
     marks.rename(node.disk / f"marks-{time.monotonic_ns()}")

@@ -1,12 +1,14 @@
-"""The shipped cluster.yaml, brought up by the real `ray up` on test machines that share no disk.
+"""The shipped cluster.yaml, brought up by the real `ray up` on test machines.
 
-The nodes have no network but each other, so they install from the folder of wheels that SWEEPS_WHEELS names.
+The nodes share a home, of a user who is not root. They have no network but each other and the laptop, which serves
+the folder of wheels that SWEEPS_WHEELS names as a pip mirror.
 """
 
 import os
 import re
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -18,6 +20,18 @@ from tests.sweeps.run.executors.study import assert_equal_results, held, hosts_t
 from tests.sweeps.run.executors.toys import wait_until
 
 KEY = ".ssh/ssr-sweeps"
+# Unlike the home, this lies on each node's own disk.
+WORK = "/run/host/work"
+
+
+def serve_mirror(laptop, wheels):
+    """Returns pip's settings for it."""
+    for wheel in Path(wheels).glob("*.whl"):
+        project = laptop.disk / "mirror" / re.sub(r"[_.]+", "-", wheel.name.partition("-")[0]).lower()
+        project.mkdir(parents=True, exist_ok=True)
+        (project / wheel.name).symlink_to(wheel)
+    laptop.run("setsid -f python -m http.server --directory /run/host/mirror 8000 >/dev/null 2>&1")
+    return f"[global]\nindex-url = http://{laptop.address}:8000\ntrusted-host = {laptop.address}\n"
 
 
 def check_out(laptop):
@@ -31,7 +45,7 @@ def check_out(laptop):
     for key, value in {
         "head_ip": ADDRESSES["head"],
         "worker_ips": f"[{ADDRESSES['worker']}]",
-        "ssh_user": "root",
+        "ssh_user": hosts.USER,
     }.items():
         text = re.sub(rf"(?m)^(  {key}:).*", rf"\1 {value}", text)
     (project / "cluster.yaml").write_text(text)
@@ -48,19 +62,22 @@ def cluster(tmp_path_factory):
     if not (wheels := os.environ.get("SWEEPS_WHEELS")):
         pytest.skip("needs SWEEPS_WHEELS, a folder with wheels of the dependencies, uv and hatchling")
     wheels = os.path.abspath(wheels)
-    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels, "UV_OFFLINE": "1", "UV_FIND_LINKS": wheels}
-    # Each node compiles the solvers, and that is quicker without optimisation.
-    settings = offline | {"NUMBA_OPT": "0"}
-    folder = tmp_path_factory.mktemp("hosts")
-    with hosts.network(folder, Path(sys.base_prefix, "bin"), [wheels], settings) as (laptop, *nodes):
+    folder, python = tmp_path_factory.mktemp("hosts"), Path(sys.base_prefix, "bin")
+    # The head compiles the solvers, and that is quicker without optimisation.
+    with hosts.network(folder, python, [wheels], {"NUMBA_OPT": "0"}, shared_home=True) as (laptop, *nodes):
+        head = nodes[0]
+        (head.home / ".pip").mkdir()
+        (head.home / ".pip/pip.conf").write_text(serve_mirror(laptop, wheels))
+        (head.disk / "work").mkdir()
+        subprocess.run(["chown", "-R", str(hosts.USER_ID), head.home, head.disk / "work"], check=True)
         laptop.run(f"mkdir .ssh && ssh-keygen -q -t ed25519 -N '' -f {KEY}")
-        nodes[0].serve_ssh(laptop.home / KEY)
+        head.serve_ssh(laptop.home / KEY)
         check_out(laptop)
         write_study(laptop.home / "work", hosts.MARKS)
         ray(laptop, "up", "--yes")
-        ray(laptop, "rsync-up", "~/work/ work/")
+        ray(laptop, "rsync-up", f"~/work/ {WORK}/")
         yield laptop, *nodes
-    # Each node has installed a gigabyte.
+    # The head has installed a gigabyte.
     for installed in (*folder.glob("*/home/.ssr-sweeps"), *folder.glob("*/home/.cache")):
         shutil.rmtree(installed)
 
@@ -68,7 +85,7 @@ def cluster(tmp_path_factory):
 def launch(laptop, name):
     """Start a sweep that outlives the laptop's connection."""
     run = f"sweeps run sine.py --address auto --out ~/{name} >~/{name}.log 2>&1; echo \\$? >~/{name}.status"
-    ray(laptop, "exec", shlex.quote(f'cd work/study && nohup setsid -f bash -c "{run}"'))
+    ray(laptop, "exec", shlex.quote(f'cd {WORK}/study && nohup setsid -f bash -c "{run}"'))
 
 
 def fetch(laptop, head, name):
@@ -84,6 +101,7 @@ def test_from_ray_up_to_ray_down(cluster, serial_results):
     laptop, head, worker = cluster
 
     # A worker that joins during a sweep gets work, with code and data that were never on its disk.
+    installed = (head.home / ".ssr-sweeps/venv/installed").stat()
     with held(head) as head_waits:
         launch(laptop, "late")
         wait_until(head_waits, "the sweep to begin on the head")
@@ -94,12 +112,13 @@ def test_from_ray_up_to_ray_down(cluster, serial_results):
     results = fetch(laptop, head, "late")
     assert hosts_that_worked(results) == {"head", "worker"}
     assert_equal_results(results, serial_results)
+    assert (head.home / ".ssr-sweeps/venv/installed").stat().st_mtime_ns == installed.st_mtime_ns
     assert "shrunk" in laptop.run("sweeps table late")
 
     # The dashboard is on loopback, the token is demanded, and nothing has looked beyond the cluster.
     assert re.findall(r"(\S+):8265\b", head.run("ss -ltn")) == ["127.0.0.1"]
     stranger = "RAY_AUTH_TOKEN=wrong sweeps run sine.py --address auto"
-    assert "wants its token" in head.run(f". .bashrc; cd work/study; {stranger}", check=False)
+    assert "wants its token" in head.run(f". .bashrc; cd {WORK}/study; {stranger}", check=False)
     assert [host.attempts_to_leave() for host in cluster] == [0, 0, 0]
 
     # A node that is lost in mid-trial costs no cell, and doubles none.

@@ -24,7 +24,9 @@ sweep.run("serial", executor="serial", progress=False)
 import ray.tune
 before = state()
 results = sweep.run("ray", workers=1, progress=False)
-assert state() == before and not ray.is_initialized()
+assert state()[0] == before[0], state()[0].items() ^ before[0].items()
+assert state() == before
+assert not ray.is_initialized()
 assert [child for child in psutil.Process().children() if child.status() != "zombie"] == []
 print(results.selected.mse.tolist())
 """
