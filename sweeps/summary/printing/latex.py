@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import product
 
 from sweeps.summary.printing.labels import SYMBOLS, Labels
@@ -141,6 +142,7 @@ def escape(text: str) -> str:
     return re.sub(r"-(?=-)", "-{}", "".join(map(_character, unicodedata.normalize("NFC", text))))
 
 
+@cache
 def _character(c: str) -> str:
     if c in _ESCAPES:
         return _ESCAPES[c]

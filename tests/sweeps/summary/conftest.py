@@ -16,6 +16,12 @@ def made(tmp_path):
 
 
 @pytest.fixture(scope="session")
+def plain(tmp_path_factory):
+    """The default of `made`, for tests that only read."""
+    return run(scripted(), tmp_path_factory.mktemp("plain"))
+
+
+@pytest.fixture(scope="session")
 def wide(tmp_path_factory):
     """15 methods on 20 data sets: three families of four, and eight that are split repeatedly."""
     datasets = {

@@ -44,10 +44,10 @@ def test_options_narrow_the_table_or_are_refused(fitted):
         printed("table", fitted, "--kind", "tuning", "--baseline", "SVR")
 
 
-def test_a_table_waits_for_no_heavy_library(made):
+def test_a_table_waits_for_no_heavy_library(plain):
     script = "import sys; from sweeps.cli import app; app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
     words = subprocess.check_output(
-        [sys.executable, "-c", script, "table", made().store.folder.location], text=True
+        [sys.executable, "-c", script, "table", plain.store.folder.location], text=True
     )
     assert "duckdb" in words.split()
     assert not {"matplotlib", "sklearn", "numba", "ray", "scipy.stats"} & set(words.split())
@@ -89,8 +89,8 @@ def test_cells_outside_the_present_definition_are_left_out(tmp_path):
     assert results.query("SELECT max(C) AS C FROM cells")["C"][0] == results.cells["C"].max() == 4
 
 
-def test_bad_sql_is_a_short_message_and_no_extension_is_fetched(made):
-    results = made()
+def test_bad_sql_is_a_short_message_and_no_extension_is_fetched(plain):
+    results = plain
     with pytest.raises(SweepError, match=r"(?s)msee.*mse"):
         results.query("SELECT msee FROM cells")
     assert not results.query("SELECT current_setting('autoinstall_known_extensions')").iloc[0, 0]

@@ -98,14 +98,14 @@ def test_names_stay_text_in_latex(tmp_path):
 
 
 @needs_latex
-@pytest.mark.parametrize("options", ["", "twocolumn"])
-def test_every_table_compiles_with_booktabs_alone_and_fits_the_page(tmp_path, wide, awkward, fitted, options):
+def test_every_table_compiles_with_booktabs_alone_and_fits_the_page(tmp_path, wide, awkward, fitted):
     alphabet = [chr(code) for code in (*range(33, 0x250), *range(0x391, 0x3CA), 0x4E2D, 0x1F600)]
     tables = [table_of(alphabet), table_of(["a very long name " * 8]), wide.means(spread="none")]
     for results in (wide, awkward):
         tables += [results.table(), results.ranks(), results.tuning(), results.gap(), results.failures()]
-    printed = compiled(tmp_path, [*tables, fitted.table(), fitted.tuning()], options=options)
-    assert printed.count("(continued)") > 5
+    tables += [fitted.table(), fitted.tuning()]
+    for options in ("onecolumn", "twocolumn"):
+        assert compiled(tmp_path, tables, options=options).count("(continued)") > 5
 
 
 @needs_latex
@@ -141,14 +141,14 @@ def test_display_names_are_mathematics_only_if_asked(made):
 
 
 @pytest.mark.parametrize("suffix", ["txt", "md", "tex", "csv", "html"])
-def test_a_table_replaces_a_table_and_nothing_else(fitted, tmp_path, suffix):
+def test_a_table_replaces_a_table_and_nothing_else(plain, tmp_path, suffix):
     path = tmp_path / f"paper.{suffix}"
     path.write_text("my,own\nwork,here\n")
     with pytest.raises(SweepError, match="left alone"):
-        fitted.means().save(path)
+        plain.means().save(path)
     assert path.read_text() == "my,own\nwork,here\n"
-    fitted.tuning().save(path, overwrite=True)
-    for table in (fitted.table(), fitted.failures(), fitted.means()):
+    plain.tuning().save(path, overwrite=True)
+    for table in (plain.table(), plain.failures(), plain.means()):
         table.save(path)
 
 

@@ -7,14 +7,14 @@ from jupyter_client import KernelManager
 from nbclient import NotebookClient
 
 
-def test_tables_plots_queries_and_the_report_work_without_ipywidgets(made, tmp_path):
+def test_tables_plots_queries_and_the_report_work_without_ipywidgets(plain, tmp_path):
     cells = [
         "import sys; sys.modules['ipywidgets'] = None",
-        f"import sweeps; results = sweeps.load({made().store.folder.location!r})",
+        f"import sweeps; results = sweeps.load({plain.store.folder.location!r})",
         "results.table()",
         "results.plot.differences()",
         "results.query('FROM cells')",
-        "results.report()",
+        f"results.report({str(tmp_path / 'report.html')!r})",
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     kernel = KernelManager(transport="ipc", connection_file=str(tmp_path / "k.json"))

@@ -88,8 +88,8 @@ def test_an_axis_says_when_it_is_logarithmic(made):
 
 
 @pytest.mark.parametrize("suffix", ["pdf", "png", "svg", "eps"])
-def test_a_plot_replaces_a_figure_and_nothing_else(fitted, tmp_path, suffix):
-    figure, path = fitted.subset(["quiet"]).plot.differences(), tmp_path / f"paper.{suffix}"
+def test_a_plot_replaces_a_figure_and_nothing_else(plain, tmp_path, suffix):
+    figure, path = plain.plot.differences(), tmp_path / f"paper.{suffix}"
     path.write_text("mine")
     with pytest.raises(SweepError, match="left alone"):
         figure.savefig(path)

@@ -261,6 +261,6 @@ def test_learned_values_and_times_are_tabulated_like_metrics(fitted):
         (lambda r: r.gap("n_support"), "ranked metric"),
     ],
 )
-def test_mistakes_are_named(made, call, message):
+def test_mistakes_are_named(plain, call, message):
     with pytest.raises(SweepError, match=message):
-        call(made())
+        call(plain)
