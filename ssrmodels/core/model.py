@@ -1,13 +1,16 @@
 """The scikit-learn side of every model. A model itself only says how to fit a path of cells on some splits."""
 
 import inspect
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from ssrmodels.core import limits
@@ -37,6 +40,11 @@ class Regressor(RegressorMixin, BaseEstimator):
         weight = None if sample_weight is None else np.asarray(sample_weight)[known]
         return r2_score(y[known], self.predict(X)[known], sample_weight=weight)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
     def _features(self, X: Any, reset: bool) -> Floats:
         if not reset:
             check_is_fitted(self)
@@ -51,6 +59,10 @@ class Regressor(RegressorMixin, BaseEstimator):
         ):
             self.n_features_in_: int = X.shape[1]
             return X
+        if sparse.issparse(X):
+            # Kernels work on dense rows, of which a fit holds a few copies.
+            limits.require("Making sparse features dense", X.shape[0], X.shape[0], 3 * 8 * math.prod(X.shape))
+            X = X.toarray()
         if np.ma.is_masked(X):
             raise ValueError(
                 "X has masked values. Features must be complete: fill the gaps, or drop their rows."

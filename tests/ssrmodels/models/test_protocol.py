@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
@@ -113,6 +114,15 @@ def test_a_masked_target_is_no_label_and_a_masked_feature_is_refused(model):
         fitted.predict(np.ma.masked_less(X, 0.1))
     with pytest.raises(ValueError, match="masked"):
         fitted.fit(np.ma.masked_less(X, 0.1), y)
+
+
+@pytest.mark.parametrize("model", [SVR(), *SEARCHES], ids=name)
+def test_sparse_rows_give_the_dense_fit_unless_too_large(model):
+    X, y = wave(40, labels=30)
+    rows = sparse.csr_array(X)
+    assert_allclose(clone(model).fit(rows, y).predict(rows), clone(model).fit(X, y).predict(X))
+    with pytest.raises(ValueError, match="Making sparse features dense needs"):
+        clone(model).fit(sparse.csr_array((40, 2**40)), y)
 
 
 def test_bad_targets_are_named():

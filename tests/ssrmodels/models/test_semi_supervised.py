@@ -138,9 +138,8 @@ def test_osqp_makes_the_final_fit_of_lapsvr():
     "model", [LapRLS(), LapSVR(), S3LSSVR(pilot=SVR()), S3KRR(pilot=SVR()), SSKR(), COREG()], ids=repr
 )
 def test_scikit_learns_estimator_checks(model):
-    repeats = {
-        "check_sample_weight_equivalence_on_dense_data": "A repeated row changes the graph; a weight does not."
-    }
+    reason = "A repeated row changes the graph, and a weight does not."
+    repeats = {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")}
     check_estimator(
         model, on_skip=None, expected_failed_checks=repeats if hasattr(model, "graph_weight") else None
     )
