@@ -111,8 +111,9 @@ def declare(
 ) -> dict[Kind, dict[str, dict[str, str]]]:
     def of_method(method: Method) -> dict[str, Any]:
         own = {key.replace("__", "."): value for key, value in settings(method.example).items()}
-        swept = sorted(axis.name for axis in method.grid.axes)
-        return {"folds": own.pop("cv"), "the swept parameters": swept} | own
+        # A list of grids may gain one that sweeps something else.
+        swept = {"the swept parameters": sorted(axis.name for axis in method.grid.axes)}
+        return {"folds": own.pop("cv")} | (swept if method.grid.listed is None else {}) | own
 
     def texts(values: dict[str, Any]) -> dict[str, str]:
         return {

@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ssrmodels.core.grid import Grid
+from ssrmodels.core.grid import Axis, Grid
+from ssrmodels.core.identity import plain
 from ssrmodels.core.selection import contenders, is_first
 from sweeps.errors import SweepError
-from sweeps.store.schema import floats
+from sweeps.store.manifest import ColumnEntry, Value
+from sweeps.store.schema import column_of, floats, typed
 
 MOST_CELLS = 500_000_000
 MOST_CELLS_IN_A_GRID = 10_000_000
@@ -110,6 +112,23 @@ class Selector:
         complete = self.lacking[unit] == 0
         self._waiting = [kept.filter(~complete)]
         return kept.filter(complete & is_first(unit))
+
+
+def held(axis: Axis) -> list[Value]:
+    """An axis's values as a column can hold them. Where 1 and 1.0 are both there, only text tells them apart."""
+    values = [plain(value) for value in axis.values]
+    return [v if v is None else str(v) for v in values] if len(set(values)) < len(values) else values
+
+
+def parameters(grid: Grid, cells: np.ndarray, columns: Mapping[str, ColumnEntry]) -> dict[str, pa.Array]:
+    """The columns that hold some cells' values."""
+    found = {}
+    for axis, positions in zip(grid.axes, grid.positions(cells), strict=True):
+        column = column_of(columns, "parameter", axis.name)
+        # Where a grid in a list lacks the parameter, the position is -1.
+        values = typed([*held(axis), None], columns[column]["type"])
+        found[column] = values.take(positions % len(values))
+    return found
 
 
 def codes(column: pa.ChunkedArray, names: Sequence[str]) -> np.ndarray:

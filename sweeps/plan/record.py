@@ -22,6 +22,7 @@ from ssrmodels.core.parameters import Parameter, declared
 from sweeps.errors import SweepError
 from sweeps.ownership import is_library_file
 from sweeps.plan.definition import Definition, Method
+from sweeps.plan.layout import held
 from sweeps.plan.survey import Stale, Survey
 from sweeps.spec.metrics import Metric
 from sweeps.spec.samples import Arrays, Source
@@ -137,7 +138,7 @@ def _columns(definition: Definition, stored: Mapping[str, ColumnEntry]) -> dict[
     values: dict[tuple[Role, str], list[Any]] = {}
     for method in definition.methods:
         for axis in method.grid.axes:
-            values.setdefault(("parameter", axis.name), []).extend(axis.values)
+            values.setdefault(("parameter", axis.name), []).extend(held(axis))
     for source in definition.sources:
         for factor, level in source.dataset.factors.items():
             values.setdefault(("factor", factor), []).append(level)
@@ -189,7 +190,7 @@ def _method(method: Method, columns: Mapping[str, ColumnEntry]) -> MethodEntry:
 
 
 def _axis(axis: Axis, known: Mapping[str, Parameter], columns: Mapping[str, ColumnEntry]) -> AxisEntry:
-    column, values = _stored(columns, "parameter", axis.name, axis.values)
+    column, values = _stored(columns, "parameter", axis.name, held(axis))
     entry: AxisEntry = {
         "name": axis.name,
         "column": column,

@@ -6,10 +6,11 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sweeps.errors import blame
 from sweeps.plan.definition import Definition
-from sweeps.plan.layout import Selector
+from sweeps.plan.layout import Selector, codes, parameters
 from sweeps.plan.survey import (
     Stale,
     Survey,
@@ -111,13 +112,23 @@ class Revision:
         predicted = np.array([row_of[key] for key in keys_of(batch.predictions)], dtype=int)
         predictions = with_column(batch.predictions, "point", cells["point"].to_numpy()[predicted])
         cells = with_column(conform(cells, self._schema), "active", places.active)
+        method = codes(cells["method"], layout.methods)
+        for at in np.unique(method[places.active]):
+            # A value is written anew, as a column that has widened may now tell it from another.
+            own = places.active & (method == at)
+            for name, values in parameters(
+                layout.grids[at], places.cell[own], self.writer.manifest["columns"]
+            ).items():
+                cells = with_column(
+                    cells, name, pc.replace_with_mask(cells[name].combine_chunks(), own, values)
+                )
         for name in self.stale["metrics"] & set(cells.column_names):
             cells = with_column(cells, name, [None] * len(cells))
         for name, metric in self._new_metrics.items():
             # A metric that left the sweep and has come back keeps the values that it had.
-            values = cells[name].to_numpy().copy()
-            values[predicted] = _scores(name, metric, predictions)
-            cells = with_column(cells, name, np.ma.masked_array(values, np.isnan(values)))
+            scores = cells[name].to_numpy().copy()
+            scores[predicted] = _scores(name, metric, predictions)
+            cells = with_column(cells, name, np.ma.masked_array(scores, np.isnan(scores)))
 
         leaving["cells"] |= places.active & has_failed(cells) & self.retry_failed
         unpredicted = self.survey.unpredicted

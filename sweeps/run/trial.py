@@ -17,7 +17,7 @@ from ssrmodels.core.identity import plain
 from sweeps.plan import witnesses
 from sweeps.plan.blocks import Block, Part
 from sweeps.plan.definition import Definition, Method
-from sweeps.plan.layout import Layout
+from sweeps.plan.layout import Layout, parameters
 from sweeps.plan.survey import has_failed
 from sweeps.run.scoring import Ran, Scorer, columns_of, failed
 from sweeps.spec.samples import Source
@@ -177,14 +177,7 @@ class Trials:
         for factor, level in source.dataset.factors.items():
             column = column_of(self.columns, "factor", factor)
             keys[column] = pa.repeat(typed([plain(level)], self.columns[column]["type"])[0], rows)
-        for axis, positions in zip(
-            method.grid.axes, method.grid.positions(np.asarray(part.cells)), strict=True
-        ):
-            column = column_of(self.columns, "parameter", axis.name)
-            # Where a grid in a list lacks the parameter, the position is -1.
-            values = typed([*map(plain, axis.values), None], self.columns[column]["type"])
-            keys[column] = values.take(np.tile(positions % len(values), repeats))
-        return keys
+        return keys | parameters(method.grid, np.tile(np.asarray(part.cells), repeats), self.columns)
 
 
 @lru_cache(maxsize=1)

@@ -89,10 +89,12 @@ def test_a_column_widens_to_hold_new_values(out, is_clean):
 
 
 def test_one_and_one_point_zero_differ_for_another_librarys_model(out):
-    def trees(value):
-        return small(methods={"tree": GridCV(DecisionTreeRegressor(), {"max_features": [value]})})
+    def trees(*values):
+        return small(methods={"tree": GridCV(DecisionTreeRegressor(), {"max_features": values})})
 
     assert (computed(trees(1), out), computed(trees(1.0), out)) == (3, 3)
+    assert computed(trees(1, 1.0), out) == 0
+    assert raw(out, "cells").max_features.value_counts().to_dict() == {"1": 3, "1.0": 3}
 
 
 def test_a_smaller_grid_selects_within_itself_and_deletes_nothing(out, is_clean):
@@ -272,7 +274,7 @@ def test_more_draws_and_another_grid_in_a_list_extend_a_sweep(out, is_clean):
         drawn = RandomCV(SVR(), {"C": loguniform(0.1, 10), "sigma2": [0.1, 1.0]}, n_iter=draws)
         return small(methods={"drawn": drawn, "listed": GridCV(SVR(), grids)})
 
-    grids = [{"C": [1, 4], "sigma2": [0.1]}, {"C": [2]}]
+    grids = [{"C": [1, 4], "sigma2": [0.1]}, {"C": [2], "epsilon": [0.3]}]
     assert computed(study(4, grids[:1]), out) == 18
     assert computed(study(6, grids), out) == 9
     assert raw(out, "cells").query("method == 'listed'").sigma2.isna().sum() == 3
