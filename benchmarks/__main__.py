@@ -16,6 +16,7 @@ from benchmarks.figure import Figure
 TOPICS = (
     "seok",
     "grids",
+    "solvers",
     "searches",
     "twins",
     "fits",

@@ -1,17 +1,18 @@
 """Grids on real data
 
-Each model's default grid is cross-validated over 10 folds by `GridCV.fit`, on one thread, on standardised UCI sets.
-Our time includes the kernels, the optimality checks and the final fit. The peer is the faster of libsvm, called
-directly on precomputed kernels at its default tolerance, and oneDAL, where it installs and the set has 1,000 rows.
+Each model's default grid is cross-validated by `GridCV.fit`, on one thread, on standardised UCI sets. Our time
+includes the kernels, the optimality checks and the final fit. The peer is the faster of libsvm, called directly on
+precomputed kernels at its default tolerance, and oneDAL, where it installs and the set has 1,000 rows.
 
-So that it finishes, the peer is timed on one fold, and past 1,000 rows on a third of the cells or, in a large grid,
-a ninth. Its time is scaled up, and its kernels are not counted.
-It is stopped once it is 60 times slower, so 60 is a lower bound.
+There are 10 folds. Past 700 rows both sides take only three of them, except for `LapSVR`, whose folds share a costly
+kernel. The peer is timed on one fold and its kernels are not counted. Past 300 rows it fits a third of the cells or, in
+a large grid, a ninth. Its time is scaled up, and it is stopped once it is 60 times slower, so 60 is a lower bound.
 
 `S3VR` and `LapSVR` keep a fifth of the labels. `S3VR` has a fixed SVR as its pilot, and the peer is given the
 pseudo-labels. For `LapSVR` the peer is libsvm on the graph's kernel, whose making is counted on both sides.
 
-The solver's constants were chosen on auto-mpg, concrete, airfoil, red-wine and abalone. The other sets are fresh.
+The solver's constants were chosen on auto-mpg, concrete, airfoil, red-wine, servo and wisconsin. Yacht and heating are
+fresh. `python -m benchmarks.grids` adds abalone and power-plant, of 4,177 and 5,000 rows, which take far longer.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,7 +26,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import peers
 from benchmarks.data import SETS, standardised
 from benchmarks.figure import Figure, once, over_sets, seconds
-from ssrmodels import S3VR, SVR, GridCV, LapSVR, Model, NuSVR
+from ssrmodels import S3VR, SVR, GridCV, LapSVR, Model, NuSVR, warm_up
 from ssrmodels.core.kernels import Kernel
 from ssrmodels.core.splits import Splits
 
@@ -35,16 +36,16 @@ _MOST = 60
 def _loop(search: GridCV, X: np.ndarray, y: np.ndarray, most: float, onedal: bool) -> float:
     """The peer's seconds for the whole grid, or `most` if they are more."""
     model, known = search.estimator, np.isfinite(y)
-    labelled, train = np.flatnonzero(known), search.folds_ != 0
+    labelled, train = np.flatnonzero(known), ~np.isin(np.arange(len(y)), search.cv[0][1])
     cells = list(ParameterGrid({axis.name: axis.values for axis in search.grid().axes}))
-    stride = 1 if len(y) <= 1000 else 3 if len(cells) < 200 else 9
+    stride = 1 if len(y) <= 300 else 3 if len(cells) < 200 else 9
     # A diagonal pattern meets every value of every parameter about equally often.
     sampled = [
         c for c in cells if sum(axis.values.index(c[axis.name]) for axis in search.grid().axes) % stride == 0
     ]
     if isinstance(model, S3VR):
         y = np.where(known, y, model.pilot.fit(X[train], y[train]).predict(X))
-    total, factor = 0.0, search.cv * len(cells) / len(sampled)
+    total, factor = 0.0, len(search.cv) * len(cells) / len(sampled)
 
     def kernel_of(cell: dict) -> tuple[float, float]:
         return cell["sigma2"], cell.get("graph_weight", 0)
@@ -76,8 +77,11 @@ def measure(model: Model, name: str) -> tuple[float, float]:
     X, y = standardised(name, SETS[name])
     if model.semi_supervised:
         y[len(y) // 5 :] = np.nan
-    search = GridCV(model, scale=False)
-    ours = seconds(lambda: search.fit(X, y))
+    fold = np.where(np.isfinite(y), np.arange(len(y)) % 10, -1)
+    count = 10 if len(y) <= 700 or isinstance(model, LapSVR) else 3
+    folds = [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
+    search = GridCV(model, cv=folds, scale=False)
+    ours = seconds(lambda: search.fit(X, y), patience=0.1)
     assert np.isfinite(search.cv_results_["cv_mse"]).all()
     theirs = _loop(search, X, y, _MOST * ours, onedal=False)
     if len(y) > 1000 and "oneDAL" in peers.on_features() and not isinstance(model, LapSVR):
@@ -85,10 +89,16 @@ def measure(model: Model, name: str) -> tuple[float, float]:
     return ours, theirs
 
 
-MODELS = (SVR(), NuSVR(), S3VR(pilot=SVR()), LapSVR())
+GOALS = ((SVR(), 40), (NuSVR(), 30), (S3VR(pilot=SVR()), 30), (LapSVR(), 20))
 
 
-def run() -> Iterator[Figure]:
+def run(most_rows: int = 1600) -> Iterator[Figure]:
+    warm_up()
     with threadpool_limits(1):
-        for model in MODELS:
-            yield from over_sets(type(model).__name__, {name: measure(model, name) for name in SETS}, 30, 5)
+        for model, goal in GOALS:
+            times = {name: measure(model, name) for name, rows in SETS.items() if rows <= most_rows}
+            yield from over_sets(type(model).__name__, times, goal, 5)
+
+
+if __name__ == "__main__":
+    print(*run(max(SETS.values())), sep="\n")

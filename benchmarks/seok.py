@@ -9,8 +9,8 @@ checked, and OSQP makes each selected one again.
 - **The whole command:** `sweeps run` as a new process on two cores, from Python's start and Ray's to the printed
   table. The loop runs as a new process with two workers.
 
-So that it finishes, the loop runs a tenth of the replications on one core and a fifth on two. Its time is scaled up,
-but for its imports.
+So that it finishes, the loop runs 5 of the 100 replications, and its time is scaled up, but for its imports.
+The whole study adds ν-TWSVR, for which libsvm has no solver.
 """
 
 import subprocess
@@ -25,10 +25,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import seok_loop
 from benchmarks.figure import Figure, once
+from ssrmodels import warm_up
 from ssrmodels.core.folds import assign_folds
 from sweeps.plan.definition import make_source
 from sweeps.studies import seok2014
 
+_SAMPLED = 5
 sweep = replace(
     seok2014.sweep, methods={name: seok2014.sweep.methods[name] for name in ("SVR", "S3VR")}, published={}
 )
@@ -48,20 +50,29 @@ def _process(*arguments: str | Path) -> float:
 
 
 def run() -> Iterator[Figure]:
+    share = sweep.replications / _SAMPLED
+    warm_up()
     with tempfile.TemporaryDirectory() as scratch:
         with threadpool_limits(1):
-            replace(sweep, replications=1).run(Path(scratch, "warm"), executor="serial", progress=False)
-            ours, results = once(lambda: sweep.run(Path(scratch, "one"), executor="serial", progress=False))
-            theirs, errors = once(lambda: [seok_loop.replication(*sample) for sample in samples(10)])
-        same = results.selected.query("replication < 10").groupby("method").mse.mean()
+            serial = {"executor": "serial", "progress": False}
+            replace(seok2014.sweep, replications=1).run(Path(scratch, "warm"), **serial)
+            ours, results = once(lambda: sweep.run(Path(scratch, "one"), **serial))
+            twin = once(lambda: seok2014.sweep.run(Path(scratch, "one"), **serial))[0]
+            theirs, errors = once(lambda: [seok_loop.replication(*sample) for sample in samples(_SAMPLED)])
+        same = results.selected.query(f"replication < {_SAMPLED}").groupby("method").mse.mean()
         svr, s3vr = np.mean(errors, axis=0)
         agreement = f"mean MSEs {same['SVR']:.4f} and {same['S3VR']:.4f}, against {svr:.4f} and {s3vr:.4f}"
-        detail = f"{ours:.1f} s against {10 * theirs:.0f} s; {agreement}"
-        yield Figure("One core", 10 * theirs / ours, at_least=30, detail=detail)
+        detail = f"{ours:.1f} s against {share * theirs:.0f} s; {agreement}"
+        yield Figure("One core", share * theirs / ours, at_least=30, detail=detail)
+        yield Figure(
+            "The whole study, one core", ours + twin, "s", at_most=23, detail=f"ν-TWSVR {twin:.1f} s"
+        )
 
-        np.savez(file := Path(scratch, "samples.npz"), *(array for each in samples(20) for array in each))
+        np.savez(
+            file := Path(scratch, "samples.npz"), *(array for each in samples(_SAMPLED) for array in each)
+        )
         imports = _process("-c", "import benchmarks.seok_loop")
-        theirs = imports + 5 * (_process("-m", "benchmarks.seok_loop", file) - imports)
+        theirs = imports + share * (_process("-m", "benchmarks.seok_loop", file) - imports)
         (script := Path(scratch, "part.py")).write_text(
             "from dataclasses import replace\nfrom sweeps.studies.seok2014 import sweep\n"
             "sweep = replace(sweep, methods={name: sweep.methods[name] for name in ('SVR', 'S3VR')})"
