@@ -153,7 +153,7 @@ class Chain:
 
 
 @compiled
-def _sweeps(cholesky: Any, s: _State, normals: Floats, uniforms: Floats) -> int:
+def _sweeps(cholesky: Any, s: _State, normals: Floats, uniforms: Floats) -> np.intp:
     """Propose each move once a sweep. Returns which set of weights is the state's, whose factor is left in place."""
     theta, choices, saved, features = s.theta, s.choices, s.scratch[0], len(s.odds)
     now, moves = np.intp(0), uniforms.shape[1]

@@ -9,15 +9,19 @@ FACTORS = np.array([1.0, 5.0, 50.0, 50.0, 50.0, 50.0, 50.0])
 EXTRAS = np.array([0.0, 0.0, 0.0, 4.0, 4e2, 4e4, 4e8])
 CHANCES = np.array([0.895, 0.09, 0.004, 0.005, 0.004, 0.0015, 0.0005])
 ORDINARY = 2
-FAR = 1.75
+_FAR = 1.75  # Spans of the middle 70% of the labels, or 3.6 standard deviations of a normal.
 DEGREES = 4.0  # Of the inverse gamma prior on σ², which scales the kernel and the noise.
 FARTHEST = 2e4  # The highest level's standard deviation. A z beyond it is drawn in.
+
+
+def variances(noise: Floats, levels: Integers) -> Floats:
+    return FACTORS[levels] * noise + EXTRAS[levels]
 
 
 def first_levels(z: Floats) -> Integers:
     """Far labels start as mistakes. Otherwise two could hide each other, by passing for a high noise."""
     low, middle, high = np.quantile(z, [0.15, 0.5, 0.85], axis=-1, keepdims=True)
-    return np.where(np.abs(z - middle) > FAR * (high - low), len(CHANCES) - 1, 0)
+    return np.where(np.abs(z - middle) > _FAR * (high - low), len(CHANCES) - 1, 0)
 
 
 def redraw(lower: Floats, z: Floats, noise: Floats, levels: Integers, rng: np.random.Generator) -> Floats:
@@ -31,9 +35,9 @@ def redraw(lower: Floats, z: Floats, noise: Floats, levels: Integers, rng: np.ra
     order = np.argsort(
         -(alpha**2) / inverse.diagonal()
     )  # A mistake goes before the neighbours that it misleads.
-    variances, uniforms = FACTORS * noise[:, None] + EXTRAS, rng.random(len(z))
+    choices, uniforms = variances(noise[:, None], np.arange(len(CHANCES))), rng.random(len(z))
     scratch = np.empty((2, len(z) + len(CHANCES)))
-    _redraw(inverse, alpha, z @ alpha, variances, CHANCES, levels, order, uniforms, scratch, densities)
+    _redraw(inverse, alpha, z @ alpha, choices, CHANCES, levels, order, uniforms, scratch, densities)
     return np.log(densities + 1e-300)
 
 

@@ -20,7 +20,6 @@ MOST_SAMPLED = 300
 TEMPER, MOST_VOTES = 0.3, 10
 FINALISTS = 3
 SWEEPS = 100
-DOUBT = 1.0
 _MOST_ENTRIES = 2e7
 
 
@@ -63,14 +62,13 @@ def sample(views: list[View], X: Floats, y: Floats, draws: int, rng: np.random.G
         warps,
         np.concatenate(powers),
         scales,
-        np.sqrt(1.2 * scales * usual),
+        np.sqrt(1.2 * scales * usual),  # The median leaves out the noisier level.
         factors,
         chances / chances.sum(),
         _limits(X, parts),
     )
-    shares = {
-        chain.view.name: float(count / draws) for chain, count in sorted(used, key=lambda each: -each[1])
-    }
+    used.sort(key=lambda each: -each[1])
+    shares = {chain.view.name: float(count / draws) for chain, count in used}
     return Sample(mixture, shares, np.mean(np.concatenate(levels) >= labels.ORDINARY, axis=0))
 
 
@@ -85,7 +83,7 @@ def _condition(
     noise, shares = kernels.variances(centres)[1], np.repeat(view.shares, np.diff(view.firsts), axis=0)
     part = Processes(view.coordinates, kernels, centres, z[powers], noise, shares)
     levels = np.array([draw.levels for draw in draws]) if len(X) <= MOST_SAMPLED else _levels(part, rng)
-    return replace(part, noise=labels.FACTORS[levels] * noise + labels.EXTRAS[levels]), powers, levels
+    return replace(part, noise=labels.variances(noise, levels)), powers, levels
 
 
 def _levels(part: Processes, rng: np.random.Generator) -> Integers:
@@ -93,24 +91,21 @@ def _levels(part: Processes, rng: np.random.Generator) -> Integers:
     found, n = labels.first_levels(part.z), part.z.shape[1]
     for rows in np.array_split(rng.permutation(n), -(-n // MOST_SAMPLED)):
         blocks = [block[rows] for block in part.centres]
-        for K, z, noise, all_levels in zip(
-            part.kernels(blocks, blocks), part.z, part.noise, found, strict=True
-        ):
-            levels = all_levels[rows]
+        for draw, K in enumerate(part.kernels(blocks, blocks)):
+            z, noise, levels = part.z[draw, rows], part.noise[draw, rows], found[draw, rows]
             for _ in range(2):
-                inverse = np.linalg.inv(
-                    K + np.diag(labels.FACTORS[levels] * noise[rows] + labels.EXTRAS[levels])
-                )
-                labels.redraw(np.tril(inverse), z[rows], noise[rows], levels, rng)
-            all_levels[rows] = levels
+                inverse = np.linalg.inv(K + np.diag(labels.variances(noise, levels)))
+                labels.redraw(np.tril(inverse), z, noise, levels, rng)
+            found[draw, rows] = levels
     return found
 
 
 def _limits(X: Floats, parts: tuple[Processes, ...]) -> Floats:
-    """Doubt grows from half a standard deviation outside the labelled rows, with the weight that a column has."""
+    """Doubt grows from half a standard deviation outside the labelled rows, by a column's greatest weight."""
     usual = tamed(X)
     span = np.ptp(usual, axis=0)
     spread = span * ((usual - usual[0]) / np.where(span > 0, span, 1)).std(axis=0)
-    weights = sum(part.kernels.weights.sum(axis=(0, 1)) @ part.shares for part in parts)
-    rate = DOUBT * np.sqrt(weights / np.sum(weights)) / np.where(span > 0, spread, np.inf)
+    each = [part.kernels.weights @ part.shares for part in parts if isinstance(part.kernels, Sampled)]
+    weights = np.concatenate(each).mean(axis=0)
+    rate = np.sqrt(weights.max(axis=0)) / np.where(span > 0, spread, np.inf)
     return np.array([usual.min(axis=0) - spread / 2, usual.max(axis=0) + spread / 2, rate])

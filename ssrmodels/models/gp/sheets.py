@@ -29,7 +29,7 @@ def unrollings(X: Floats, whole: Form) -> Iterator[Unrolled]:
     for stretch in stretches:
         anchors = U * stretch
         straight = np.sqrt(squared_distances(anchors, anchors))
-        ordered = np.sort(straight, axis=1)
+        ordered = np.partition(straight, NEIGHBOURS, axis=1)
         landmarks = np.linspace(0, len(U) - 1, _LANDMARKS).astype(int)
         for neighbours in NEIGHBOURS:
             reach = ordered[:, neighbours] * (1 + 1e-9)

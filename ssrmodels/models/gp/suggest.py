@@ -92,7 +92,7 @@ def _uncertainty(model: GPAverage, X: Floats, y: Floats) -> tuple[Floats, Floats
     view = views(X, np.ones(len(X), dtype=bool), model.spectrum)[0]
     kernel, blocks = usual_kernel(view), view.coordinates(X)
     covariance, noise = kernel(blocks, blocks)[0], kernel.variances(blocks)[1][0]
-    for row in np.flatnonzero(known):
+    for row in np.flatnonzero(known).tolist():
         _observe(covariance, noise, row)
     return covariance[np.ix_(~known, ~known)], noise[~known]
 

@@ -44,9 +44,9 @@ class Warps:
         origin = 0.0 if least > 0 else least - (0.2 if least == 0 else 1) * span * unusual.std()
         unit = np.median(y) - origin
         warped = tamed(boxcox((y[:, None] - origin) / unit, POWERS), FENCE)
-        # Values that lie well clear of zero, and lean away from it, may have zero as an arbitrary origin.
+        # Zero is taken for a bound only if the labels are skewed as a bound skews them.
         bounded = least >= 0 and np.mean(unusual**3) > 0
-        floor = least / 2 if bounded else -np.inf
+        floor = least / 100 if bounded else -np.inf
         top = TOP * np.exp(warped[:, -1].max())
         return cls(POWERS, warped.mean(axis=0), warped.std(axis=0), origin, unit, top, floor)
 

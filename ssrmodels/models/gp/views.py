@@ -16,13 +16,20 @@ from ssrmodels.models.gp.wild import tamed
 
 FORMS = ("plain", "rank", "log")
 # Each table view's log odds for those forms, and whether its chain starts from the target's logarithm.
-TABLES = {"plain": ((0, -1, -2), False), "logarithms": ((0, -1, 2), True)}
-SPECTRAL = {"linear": (1.0, 2.5), "additive": (-6.0, 2.0), "rough": (-6.0, 2.0), "noise": (-4.0, 2.5)}
-SPECTRAL |= {"detail": (-0.5, 0.4)}
+_TABLES = {"plain": ((0, -1, -2), False), "logarithms": ((0, -1, 2), True)}
+# Priors that differ from the chain's. Spectra are nearly linear, and often a few bands hold all the signal.
+SPECTRAL = {
+    "detail": (-0.5, 0.4),
+    "linear": (1.0, 2.5),
+    "additive": (-6.0, 2.0),
+    "rough": (-6.0, 2.0),
+    "noise": (-4.0, 2.5),
+}
 WHOLE = {"spread": (0.0, 0.4)}
 BANDED = {"spread": (1.0, 0.4)}
 CURVED = {"linear": (-2.0, 1.5), "smooth": (0.0, 1.5), "smooth rate": (0.0, 1.5), "detail": (-0.5, 0.4)}
 COMPONENTS, BANDS, BAND_COMPONENTS, WINDOW = 24, 16, 8, 11
+# A wide table is also seen by its components. Past the most features, neighbouring columns share a relevance.
 WIDE, MOST_FEATURES = 40, 200
 _LEAST_CHANNELS = _LEAST_VALUES = 20
 _MOST_DECOMPOSED = 250
@@ -114,7 +121,7 @@ def _find_spectrum(X: Floats) -> Integers:
     return span if near < 0.6 * far else none
 
 
-def _simple(name: str, source: Form | Components | Unrolled, hints: Floats, shares: Floats) -> View:
+def _simple(name: str, source: Form | Components | Unrolled, hints: Floats, shares: np.ndarray) -> View:
     """A view in which every block is a feature with a single form."""
     coordinates = Coordinates([source])
     shares = shares / shares.sum(axis=1, keepdims=True)
@@ -126,7 +133,8 @@ def _simple(name: str, source: Form | Components | Unrolled, hints: Floats, shar
 def _tables(X: Floats, known: Flags, columns: Integers) -> list[View]:
     if not len(columns):
         return []
-    groups, flags = [], (X.min(axis=0) == X) | (X.max(axis=0) == X)
+    groups: list[Integers] = []
+    flags = (X.min(axis=0) == X) | (X.max(axis=0) == X)
     for group in np.array_split(columns, min(len(columns), MOST_FEATURES)):
         # The two indicators of a category with two levels say one thing.
         pair = np.append(groups[-1], group) if groups else group
@@ -141,7 +149,7 @@ def _tables(X: Floats, known: Flags, columns: Integers) -> list[View]:
     coordinates, hints = Coordinates([*forms]), np.zeros(len(groups))
     return [
         View(name, coordinates, firsts, np.where(offered, odds, -np.inf), hints, shares, logarithm)
-        for name, (odds, logarithm) in TABLES.items()
+        for name, (odds, logarithm) in _TABLES.items()
     ]
 
 
@@ -180,8 +188,8 @@ def _components(
     name: str, X: Floats, rows: Integers, source: Form | Treatment, priors: dict, bands: int = 0
 ) -> View:
     """Each leading component as a feature or, with `bands`, each band of columns with its components half whitened."""
-    S = source(X[rows])[0]
-    centre, width = tamed(S).mean(axis=0), S.shape[1]
+    S = tamed(source(X[rows])[0])
+    centre, width = S.mean(axis=0), S.shape[1]
     starts, loadings, hints, shares = [], [], [], []
     for band in np.array_split(np.arange(width), max(1, min(bands, width // 5))):
         sizes, axes = _principal(S[:, band] - centre[band], BAND_COMPONENTS if bands else COMPONENTS)

@@ -21,7 +21,7 @@ def tamed(values: Floats, fence: float = 3.0) -> Floats:
 def wild_rows(X: Floats) -> Flags:
     """Rows that a gulf parts from the rest: in a column, in distance to their neighbours, or from the usual pattern."""
     X = X[:, ((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0)]  # A rare category is no fault.
-    wild = (_past_a_gulf(X) | _past_a_gulf(-X)).any(axis=1)
+    wild = np.asarray((_past_a_gulf(X) | _past_a_gulf(-X)).any(axis=1))
     others = np.flatnonzero(~wild)[:: len(X) // _MOST_COMPARED + 1]
     if X.shape[1] < 2 or len(others) < 4 * _NEIGHBOURS:
         return wild

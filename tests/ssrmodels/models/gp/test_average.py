@@ -102,11 +102,13 @@ def test_a_mistyped_label_is_named_and_spoils_nothing(typo):
 
 @pytest.mark.parametrize("labelled", [True, False])
 def test_a_far_row_spoils_no_other(labelled):
-    X, y, truth = table()
-    y[40:] = np.nan
-    clean, given = GPAverage().fit(X, y), X.copy()
-    given[5 if labelled else 50, 1] = 1e6
-    assert error(GPAverage().fit(given, y), X[60:], truth[60:]) < 2 * error(clean, X[60:], truth[60:])
+    errors = np.zeros(2)
+    for seed in range(3):
+        X, y, truth = table(160, seed=seed)
+        y[40:], given = np.nan, X.copy()
+        given[5 if labelled else 50, 1] = 1e6
+        errors += [error(GPAverage(n_draws=16).fit(each, y), X[60:], truth[60:]) for each in (given, X)]
+    assert errors[0] < 2 * errors[1]
 
 
 def test_far_from_the_labels_the_mean_stays_sane_and_the_bounds_open():
@@ -141,6 +143,14 @@ def test_a_spectrum_is_found_among_other_columns_and_treated():
     frame = pd.DataFrame(X).add_prefix("c")
     named = GPAverage(spectrum=frame.columns[1:121]).fit(frame[:30], y[:30])
     assert_allclose(named.predict(frame), model.predict(X), atol=5e-3)
+
+
+@pytest.mark.parametrize("row", [3, 35])
+def test_a_wild_spectrum_spoils_no_other(row):
+    X, truth = spectra()
+    y = np.where(np.arange(len(X)) < 30, truth, np.nan)
+    X[row] = np.random.default_rng(0).normal(0, 1e6, X.shape[1])
+    assert error(GPAverage(n_draws=16).fit(X, y), X[40:], truth[40:]) < 0.02 * truth.var()
 
 
 def test_columns_that_only_share_a_factor_are_no_spectrum():

@@ -43,13 +43,13 @@ def test_the_chain_agrees_with_importance_sampling_from_the_prior(monkeypatch):
     rng = np.random.default_rng(1)
     X = rng.normal(size=(9, 2))
     run = started(X, np.exp(X[:, 0] + rng.normal(0, 0.3, 9)))
-    run.run(3000, 1000)
+    run.run(8000, 1000)
 
     def summary(sizes, weights, power):
         return np.log(sizes[0]) / 2, np.log(sizes[7]) / 2, weights[0, :2].sum(), weights[0, 0], power / 4
 
     (means, sds), U, found, logs = np.array(list(chain.PRIORS.values())).T, np.hstack(run.blocks), [], []
-    for _ in range(3000):
+    for _ in range(8000):
         sizes, theta = np.exp(rng.normal(means, sds)), rng.normal(size=(4, 2))
         weights, ranked = np.zeros((4, 4)), rng.random(2) < 1 / (1 + np.exp(-run.view.odds[0, 1]))
         weights[:, ranked + np.array([0, 2])] = np.exp(sizes[9] * theta[0] + sizes[10] * theta[[1, 2, 3, 3]])
