@@ -9,6 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from sweeps.compare import evaluation, output, stored, wording
 from sweeps.compare.columns import Request, assign_roles
@@ -217,11 +218,14 @@ def predict(
 def suggest(file: File, target: str, count: int = 10, *, say: Say = None, **options: Any) -> pd.DataFrame:
     """Up to `count` unlabelled rows to measure next, best first: each one's id, rank and place in the file.
 
-    The target's column may be empty. `say` and `options` are as for `compare`.
+    The target's column may be empty or, in a file with no blank cell, absent. `say` and `options` are as for `compare`.
     """
     if not isinstance(count, int | np.integer) or count < 1:
         raise SweepError(f"count must be a whole number of at least 1, not {count!r}.")
     table, request = _open(file, target, options)
+    if table.lookup(target) is None and not any(table.words(name).hasnans for name in table.names):
+        # No column has a blank cell, so the name is no slip for one of them.
+        table = replace(table, columns=table.columns | {target: pa.nulls(len(table), pa.float64())})
     data = Encoded.of(table, assign_roles(table, request, target), request)
     if np.isfinite(data.roles.y).all():
         raise SweepError(f"Every row has a value of {data.roles.target!r}, so none is left to measure.")

@@ -99,7 +99,10 @@ def held_out(domain: Domain, values: dict[str, np.ndarray]) -> HeldOut:
     errors = min((y - prediction for prediction in predictions.values()), key=lambda errors: errors @ errors)
     units = training.units(rows, y - predictions[DEFAULT] if DEFAULT in predictions else errors)
     folds = np.unique(training.folds[rows], return_inverse=True)[1]
-    return HeldOut(y, units, folds, predictions, median[rows], nearest[rows] if training.ordered else None)
+    if not training.ordered:
+        return HeldOut(y, units, folds, predictions, median[rows])
+    forward = bool(np.any(training.folds[training.labelled] < 0))
+    return HeldOut(y, units, folds, predictions, median[rows], nearest[rows], forward)
 
 
 def final_fit(task: Task, sweep: Sweep, name: str) -> tuple[Any, Fitted]:

@@ -141,12 +141,13 @@ def is_series(X: np.ndarray, y: np.ndarray) -> bool:
     """Whether these labelled rows are like their neighbours in the file, other than by a sort on a column."""
     if is_sorted(y):
         return False
+    if keys := [column for column in X.T[:100] if is_sorted(column)]:
+        # What a sort by a feature explains is no sign of time. A sort by class shows in one indicator, but moves all.
+        classes = [column for column in X.T[:100] if len(np.unique(column)) == 2]
+        basis = np.column_stack([np.vander(np.linspace(-1, 1, len(y)), 4), *keys[:3], *classes])
+        X, y = (values - basis @ np.linalg.lstsq(basis, values)[0] for values in (X, y))
     if drifts(X, y):
         return True
-    if any(is_sorted(column) and len(np.unique(column)) > 1 for column in X.T[:100]):
-        place = np.linspace(-1, 1, len(y))
-        y = y - np.polyval(np.polyfit(place, y, 3), place)
-        return autocorrelation(y) * np.sqrt(len(y)) > _BEYOND_CHANCE
     components = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)[0].T[:3]
     target, *features = (autocorrelation(series) * np.sqrt(len(y)) for series in (y, *components))
     return bool(target > _BEYOND_CHANCE or (target > 1 and max(features) > _BEYOND_CHANCE + 0.5))

@@ -74,7 +74,7 @@ def archive(folder: Folder, names: Iterable[str]) -> list[str]:
 def write(folder: Folder, files: Mapping[str, bytes]) -> list[str]:
     """Write each file whole. If one exists with other content, perhaps the user's edits, all are archived."""
     changed = any(folder.read(name) not in (None, content) for name, content in files.items())
-    said = archive(folder, files) if changed else []
+    said = archive(folder, dict.fromkeys([*files, KERNELS])) if changed else []
     for name, content in files.items():
         if not folder.exists(name):
             folder.write(".partial", content)

@@ -18,7 +18,7 @@ class HeldOut:
     """The tested rows: target, outer fold, and each model's prediction from the rows that the fold learns from.
 
     Rows of different `units` err independently. `median` and `nearest` are guesses that need no features: the median
-    of those rows' labels and, in a series, the label that is nearest in time.
+    of those rows' labels and, in a series, the label that is nearest in time. `forward` folds learn from earlier rows.
     """
 
     y: np.ndarray
@@ -27,6 +27,7 @@ class HeldOut:
     predictions: Mapping[str, np.ndarray]
     median: np.ndarray
     nearest: np.ndarray | None = None
+    forward: bool = False
 
     def rmse(self, prediction: np.ndarray) -> float:
         return float(np.sqrt(np.mean((self.y - prediction) ** 2)))
@@ -48,11 +49,12 @@ class HeldOut:
         """The corrected resampled t-test of two losses, with one pair for each unit.
 
         Over k folds the correction adds 1 / (k - 1) of a fold mean's variance, which is k / n of a unit's.
+        Forward folds need none, since no two of them learn from each other's rows.
         """
         _, member, sizes = np.unique(self.units, return_inverse=True, return_counts=True)
         k = self.folds.max() + 1
         means = [np.bincount(member, loss) / sizes for loss in (a, b)]
-        return paired(means[0], means[1], overlap=k / (k - 1) / len(sizes), alpha=alpha)
+        return paired(means[0], means[1], overlap=0 if self.forward else k / (k - 1) / len(sizes), alpha=alpha)
 
     def beats(self, a: np.ndarray, b: np.ndarray, alpha: float = ALPHA) -> bool:
         """Whether predictions `a` have the lower RMSE, and also lower absolute errors by a one-sided test.

@@ -143,8 +143,8 @@ def test_too_few_labels_get_no_bounds_or_no_run(compared, lab):
 
 
 def test_running_again_computes_and_moves_nothing(compared, lab, tmp_path):
-    compared(lab)
-    assert len(compared(lab).results.manifest["runs"]) == 1
+    compared(lab, models="GP")
+    assert len(compared(lab, models="GP").results.manifest["runs"]) == 1
     assert not (tmp_path / "a/archive").exists()
 
 

@@ -23,6 +23,9 @@ def test_before_any_label_every_kind_of_row_is_visited(suggested):
     rows = suggested(table, 4)
     assert rows.columns.tolist() == ["row", "rank", "line"]
     assert sorted(kind[rows.row - 1]) == [0, 1, 2, 3]
+    assert suggested(table.drop(columns="fat"), 4).equals(rows)
+    with pytest.raises(SweepError, match="Did you mean 'fats'"):
+        suggested(table.rename(columns={"fat": "fats"}), 4)
 
 
 def test_labelled_and_broken_rows_are_never_suggested(suggested, lab):
