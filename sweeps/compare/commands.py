@@ -123,7 +123,7 @@ def _compare(
     findings = [
         *wording.findings(held, verdict, not (difference or flagged.mean() > 0.5), unlabelled),
         *difference,
-        *wording.suspects(rows, list(task.aside), task.used[domain.strays].tolist()),
+        *wording.suspects(rows, list(task.aside)),
         *(_reliance(predictor) if verdict.over_mean.answer == "yes" and not len(flagged) else []),
         *(f"{name} failed in a fold, and is left out: {error}" for name, error in failures.items()),
         *wording.check(rows.loc[task.spare]),
@@ -149,20 +149,23 @@ def _rows(screened: Screened, predictor: Predictor, held_out: np.ndarray) -> pd.
     rows = predictor.predict(data.X).assign(measured=data.roles.y, held_out=np.nan, suspect="")
     rows.loc[task.used, "held_out"] = held_out
     rows.loc[[*task.spare, *task.aside], "held_out"] = rows.prediction
-    reasons = {**screened.doubted, **task.aside}
+    strays = dict.fromkeys(task.used[predictor.domain.strays].tolist(), wording.STRAY)
+    reasons = {**screened.doubted, **strays, **task.aside}
     rows.loc[list(reasons), "suspect"] = list(reasons.values())
     return output.with_ids(rows, data.table, data.roles.id)
 
 
 def _reliance(predictor: Predictor) -> list[str]:
     """A warning if one column does the work. Without unlabelled rows, nothing shows that new ones will have it."""
-    leans = pd.Series({name: predictor.lean(name) for name in predictor.parts}).sort_values(ascending=False)
+    leans = pd.Series({name: predictor.lean((name,)) for name in predictor.parts}).sort_values(
+        ascending=False
+    )
     if len(leans) < 2 or leans.index[0] not in [feature.name for feature in predictor.features]:
         return []
     if leans.iloc[0] < max(1, 1.5 * leans.iloc[1]):
         return []
     without = predictor.without(leans.index[:1].tolist()).rmse
-    return [wording.reliance(leans.index[0], predictor.rmse, without)] * (without > 1.5 * predictor.rmse)
+    return [wording.reliance(leans.index[0], predictor.rmse, without)] * (without > 1.7 * predictor.rmse)
 
 
 def _page(screened: Screened, request: Request, found: Comparison, read: Sequence[str]) -> str:

@@ -1,6 +1,6 @@
 """Where the labelled rows lie, and which rows are unlike them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from sweeps.compare.preparation import Preparation
 from sweeps.compare.training import Training
 from sweeps.readers.features import Feature, positions
 
-FAR = "far from every labelled row"
+FAR, BLANK = "far from every labelled row", "blank where no labelled row is"
 
 
 class Domain:
@@ -106,7 +106,7 @@ def other_reasons(X: np.ndarray, labelled: np.ndarray, features: Sequence[Featur
     gaps, usual_gaps = np.isnan(X)[:, firsts], np.isnan(labelled[:, firsts]).any(axis=0)
     reasons = {
         # One lost channel in hundreds does no harm.
-        "blank where no labelled row is": (gaps & ~usual_gaps).mean(axis=1) > 0.02,
+        BLANK: (gaps & ~usual_gaps).mean(axis=1) > 0.02,
         "most features are blank": gaps.mean(axis=1) > 0.5,
     }
     for (feature, at), gap in zip(places.items(), gaps.T, strict=True):
@@ -114,3 +114,11 @@ def other_reasons(X: np.ndarray, labelled: np.ndarray, features: Sequence[Featur
             seen = (labelled[:, at] == 1).any(axis=0)
             reasons[f"no labelled row has this {feature.name}"] = ~gap & ~(X[:, at][:, seen] == 1).any(axis=1)
     return reasons
+
+
+def last_reason(reasons: Mapping[str, np.ndarray], otherwise: np.ndarray) -> np.ndarray:
+    """For each row, the last of the reasons whose flags concern it."""
+    why = otherwise.copy()
+    for reason, concerned in reasons.items():
+        why[concerned] = reason
+    return why

@@ -70,7 +70,7 @@ def make_folds(
     seed: int,
 ) -> Folds:
     """`together` are the groups known so far, `timeline` the dates if there are any, and `time` the option."""
-    count = together.max() + 1
+    given, count = together, together.max() + 1
     if not is_named:
         together = _clustered(groups.separated, rows, together)
     X, y = groups.means(rows.views[0], together), groups.means(rows.y, together)
@@ -95,8 +95,8 @@ def make_folds(
             len(y), forward, len(y) >= _LEAST_TESTED and order.drifts(X[by_time], y[by_time])
         )
     else:
-        if not is_named and len(y) == count:
-            together = _clustered(groups.clusters, rows, together)
+        if not is_named:
+            together = min(together, _clustered(groups.clusters, rows, given), key=np.max)
         tests, trains = random_folds(np.bincount(together), seed)
     return Folds(
         together, tests[together], trains[:, together], together.max() + 1 < count, timeline, forward

@@ -13,7 +13,7 @@ from sklearn.metrics import pairwise_distances_argmin_min, pairwise_distances_ch
 from sklearn.utils import gen_batches
 
 from ssrmodels.search.scaled import Scaled
-from sweeps.compare.domain import FAR, other_reasons, reach
+from sweeps.compare.domain import FAR, last_reason, other_reasons, reach
 from sweeps.compare.predictor import CELLS_AT_ONCE, conformal_quantile, frame
 from sweeps.compare.training import Fitted
 
@@ -47,4 +47,4 @@ def predict(settings: Mapping[str, Any], table: pd.DataFrame, X: np.ndarray) -> 
             sign * conformal_quantile(sign * centres + errors, groups) for sign in (-1, 1)
         )
     reasons = {FAR: distance > reach(usual, 4) + 1e-5} | other_reasons(X, labelled, settings["features"])
-    return frame(prediction, lower, upper, reasons)
+    return frame(prediction, lower, upper, last_reason(reasons, np.full(len(X), "", dtype=object)))

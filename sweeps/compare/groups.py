@@ -9,7 +9,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 from scipy.stats import mannwhitneyu
-from sklearn.metrics import pairwise_distances, pairwise_distances_argmin_min
+from sklearn.metrics import pairwise_distances, pairwise_distances_argmin_min, silhouette_score
 
 LEAST_SAMPLES = 6
 _MOST_SCANS = 30
@@ -93,8 +93,8 @@ def batch_column(columns: Iterable[tuple[str, pd.Series]], known: np.ndarray, ne
 def clusters(known: np.ndarray, new: np.ndarray) -> np.ndarray | None:
     """Clusters of the labelled samples, if the rows to predict lie farther from them than they do from each other.
 
-    They are the finest that put a held-out sample about as far from the rest as a new row is (after Linnenbrink,
-    Milà, Ludwig and Meyer's kNNDM).
+    They are the best separated of those that put a held-out sample about as far from the rest as a new row is
+    (after Linnenbrink, Milà, Ludwig and Meyer's kNNDM).
     """
     if len(new) < 5:
         return None
@@ -110,14 +110,16 @@ def clusters(known: np.ndarray, new: np.ndarray) -> np.ndarray | None:
     goal = np.quantile(wanted, 0.25)
     if max(apart) < min(0.85 * goal, 1.7 * np.quantile(usual, 0.25)):
         return None  # The new rows lie elsewhere, and no folds can stand for that.
-    cut = next(cut for cut, far in zip(cuts, apart, strict=True) if far >= 0.9 * min(goal, max(apart)))
-    return cut if cut.max() >= 2 else None
+    far = next(k for k, distance in enumerate(apart) if distance >= 0.9 * min(goal, max(apart)))
+    np.fill_diagonal(distances, 0)
+    cuts = [cut for cut in cuts[far:] if cut.max() >= 2]
+    return max(cuts, key=lambda cut: silhouette_score(distances, cut, metric="precomputed"), default=None)
 
 
 def are_farther(distances: np.ndarray, usual: np.ndarray) -> bool:
     """Whether distances exceed the usual ones beyond chance, and by enough to matter."""
     test = mannwhitneyu(distances, usual, alternative="greater")
-    return bool(test.pvalue < 1e-3 and test.statistic > 0.72 * len(distances) * len(usual))
+    return bool(test.pvalue < 1e-3 and test.statistic > 0.65 * len(distances) * len(usual))
 
 
 def separated(known: np.ndarray, new: np.ndarray) -> np.ndarray | None:

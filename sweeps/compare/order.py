@@ -114,9 +114,10 @@ def held_values(y: np.ndarray) -> np.ndarray:
 
 
 def is_sorted(values: np.ndarray) -> bool:
-    """Whether nearly every step goes one way, as in a file sorted by these values, perhaps within classes."""
+    """Whether most steps go one way, as in a file that is sorted by these values, perhaps in parts."""
     steps = np.sign(np.diff(values))
-    return bool(abs(steps.sum()) >= 0.75 * np.count_nonzero(steps) > 0)
+    count = np.count_nonzero(steps)
+    return bool(abs(steps.sum()) >= np.clip(3 * np.sqrt(count), 0.5 * count, 0.75 * count) > 0)
 
 
 def autocorrelation(series: np.ndarray) -> float:

@@ -4,8 +4,7 @@ A model's own 90% bounds, or else a spread that grows with distance from the lab
 that would have held 90% of the held-out labels: normalised conformal prediction.
 """
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,10 +17,11 @@ from sklearn.dummy import DummyRegressor
 from sklearn.utils import gen_batches
 
 from ssrmodels import GPAverage
-from sweeps.compare.domain import FAR, Domain, other_reasons
+from sweeps.compare.domain import BLANK, FAR, Domain, last_reason, other_reasons
 from sweeps.compare.models import gaussian_processes
 from sweeps.compare.training import Fitted, Training
 from sweeps.readers.features import Feature, positions
+from sweeps.readers.table import some
 
 LEVEL = 0.9
 LEAST_FOR_BOUNDS = 9  # The least n for which n / (n + 1) reaches LEVEL.
@@ -29,6 +29,8 @@ CELLS_AT_ONCE = 2**22
 SPECTRUM = "the spectrum"
 # Each set of lacking columns costs a cross-validation, so rarer sets are filled in, and their bounds widened.
 _MOST_REFITS = 4
+_MOST_PROBES = 40
+_LEANS = 0.5
 
 
 @dataclass(frozen=True)
@@ -65,34 +67,39 @@ class Predictor:
 
     def predict(self, X: np.ndarray) -> pd.DataFrame:
         """The prediction, bounds and flag of each encoded row."""
-        gaps = {name: self._lacks(name, X) for name in self.parts}
-        leans = {name: self.lean(name) for name, rows in gaps.items() if rows.any()}
-        needed = [name for name, lean in leans.items() if lean > 0.5]
-        lacking = np.array([gaps[name] for name in needed], dtype=bool).reshape(len(needed), len(X)).T
-        patterns, pattern = np.unique(lacking, axis=0, return_inverse=True)
-        common = [k for k, _ in Counter(pattern.tolist()).most_common() if patterns[k].any()][:_MOST_REFITS]
+        gaps = pd.DataFrame({name: self._lacks(name, X) for name in self.parts})
+        predictors: dict[tuple[str, ...], Predictor] = {(): self}
+        chosen, leans = np.zeros(len(X), dtype=int), np.zeros(len(X))
+        patterns, pattern, sizes = np.unique(gaps, axis=0, return_inverse=True, return_counts=True)
+        for rank, k in enumerate(np.argsort(-sizes, kind="stable")):
+            names = tuple(gaps.columns[patterns[k]])
+            dropped = max((each for each in predictors if set(each) <= set(names)), key=len)
+            filled = [name for name in names if name not in dropped]
+            # Columns that say the same are missed together by more than each is alone.
+            sets = [tuple(filled)] if rank < _MOST_PROBES else [(name,) for name in filled]
+            lean = sum(predictors[dropped].lean(each) for each in sets if each)
+            if lean > _LEANS and len(predictors) <= _MOST_REFITS:
+                predictors[names], dropped, lean = self.without(names), names, 0
+            chosen[pattern == k], leans[pattern == k] = list(predictors).index(dropped), lean
 
-        filled = np.sqrt(1 + sum((gaps[name] * lean**2 for name, lean in leans.items()), np.zeros(len(X))))
-        values, reasons = self._bounded(X, filled)
+        values, why = np.empty((3, len(X))), np.empty(len(X), dtype=object)
+        for k, (dropped, predictor) in enumerate(predictors.items()):
+            if (rows := chosen == k).any():
+                blanked = self._blanked(X[rows], dropped)
+                values[:, rows], why[rows] = predictor._bounded(blanked, np.hypot(1, leans[rows]))
+                why[rows] = f"predicted without {some(dropped, 5)}" if dropped else why[rows]
+        why[leans > _LEANS] = "lacks a column that the model leans on"
         others = other_reasons(X, self.training.X[self.training.labelled], self.features)
-        reasons |= {"lacks a column that the model needs": lacking.any(axis=1)}
-        for k in common:
-            rows, names = (
-                pattern == k,
-                [name for name, lacks in zip(needed, patterns[k], strict=True) if lacks],
-            )
-            values[:, rows], _ = self.without(names)._bounded(
-                self._blanked(X[rows], names), np.ones(rows.sum())
-            )
-            reasons[f"predicted without {', '.join(names)}"] = rows
-        blank = others.pop("blank where no labelled row is") & ~lacking.any(axis=1)
-        return frame(*values, reasons | {"blank where no labelled row is": blank} | others)
+        others[BLANK] &= why == ""
+        return frame(*values, last_reason(others, why))
 
-    def lean(self, name: str) -> float:
-        """How much the predictions change if a column is filled with its mean, in units of their error."""
-        X, before = self._probe
-        change = np.sqrt(np.mean((self.fitted.predict(self._blanked(X, [name])) - before) ** 2))
-        return float(change / max(self.rmse, 1e-6 * np.nanstd(self.training.y)))
+    def lean(self, names: tuple[str, ...]) -> float:
+        """How much the predictions change if these columns are filled with their means, in units of the error."""
+        X, before, known = self._probe
+        if names not in known:
+            change = np.sqrt(np.mean((self.fitted.predict(self._blanked(X, names)) - before) ** 2))
+            known[names] = float(change / max(self.rmse, 1e-6 * np.nanstd(self.training.y)))
+        return known[names]
 
     def without(self, names: Sequence[str]) -> "Predictor":
         """The same method with these columns left out, cross-validated on the same folds."""
@@ -114,8 +121,8 @@ class Predictor:
         fitted = Fitted.of(preparation, final, *training.lesson())
         return Predictor.calibrated(self.features, Domain(training, preparation), final, fitted, held)
 
-    def _bounded(self, X: np.ndarray, widening: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """The predictions and bounds (3, rows), and the reasons for which some were widened."""
+    def _bounded(self, X: np.ndarray, widening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The predictions and bounds (3, rows), and why each row is unlike the labelled ones, if it is."""
         values, remoteness, beyond = np.empty((3, len(X))), np.empty(len(X)), self.domain.beyond(X)
         for rows in gen_batches(len(X), max(1, CELLS_AT_ONCE // max(X.shape[1], 1000))):
             distances = self.domain.distances(X[rows])
@@ -135,7 +142,7 @@ class Predictor:
             f"outside the labelled range of {feature.name}": beyond[:, at.start]
             for feature, at in positions(self.features).items()
         }
-        return values, reasons | {FAR: remoteness > 1}
+        return values, last_reason(reasons | {FAR: remoteness > 1}, np.full(len(X), "", dtype=object))
 
     def _interval(self, values: np.ndarray, distances: np.ndarray) -> "_Interval":
         centre, lower, upper = values
@@ -143,7 +150,8 @@ class Predictor:
             spread = self.domain.spread(distances) * np.nanstd(self.training.y)
             return _Interval(centre, spread, spread, np.zeros(len(centre), dtype=bool))
         least = 0.1 * (upper - lower) + 1e-9 * np.nanstd(self.training.y)
-        below, above = np.maximum(centre - lower, least), np.maximum(upper - centre, least)
+        below = np.maximum(centre - lower, np.where(lower > 0, np.minimum(least, centre / 2), least))
+        above = np.maximum(upper - centre, least)
         return _Interval(centre, below, above, (below < centre) & (np.nanmin(self.training.y) > 0))
 
     @cached_property
@@ -155,10 +163,11 @@ class Predictor:
         return parts | {SPECTRUM: list(spectrum)} if spectrum else parts
 
     @cached_property
-    def _probe(self) -> tuple[np.ndarray, np.ndarray]:
+    def _probe(self) -> tuple[np.ndarray, np.ndarray, dict[tuple[str, ...], float]]:
+        """Some labelled rows, their predictions, and the leans found so far."""
         X = self.training.X[self.training.labelled]
         X = X[:: -(-len(X) // 200)]
-        return X, self.fitted.predict(X)
+        return X, self.fitted.predict(X), {}
 
     def _lacks(self, name: str, X: np.ndarray) -> np.ndarray:
         """Flags on the rows where a column is blank, or has a category that no labelled row has."""
@@ -210,12 +219,7 @@ def conformal_quantile(scores: np.ndarray, samples: np.ndarray) -> Any:
     return np.quantile(scores, level, axis=-1, method="inverted_cdf", weights=weights)
 
 
-def frame(
-    prediction: np.ndarray, lower: np.ndarray, upper: np.ndarray, reasons: Mapping[str, np.ndarray]
-) -> pd.DataFrame:
-    """Predictions as they are written. A row is given the last of the reasons that concern it."""
-    why = np.full(len(prediction), "", dtype=object)
-    for reason, concerned in reasons.items():
-        why[concerned] = reason
+def frame(prediction: np.ndarray, lower: np.ndarray, upper: np.ndarray, why: np.ndarray) -> pd.DataFrame:
+    """Predictions as they are written."""
     bounds = {"lower": np.minimum(lower, prediction), "upper": np.maximum(upper, prediction)}
     return pd.DataFrame({"prediction": prediction, **bounds, "unlike_labelled": why != "", "why": why})

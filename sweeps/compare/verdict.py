@@ -54,7 +54,9 @@ class HeldOut:
         _, member, sizes = np.unique(self.units, return_inverse=True, return_counts=True)
         k = self.folds.max() + 1
         means = [np.bincount(member, loss) / sizes for loss in (a, b)]
-        return paired(means[0], means[1], overlap=0 if self.forward else k / (k - 1) / len(sizes), alpha=alpha)
+        return paired(
+            means[0], means[1], overlap=0 if self.forward else k / (k - 1) / len(sizes), alpha=alpha
+        )
 
     def beats(self, a: np.ndarray, b: np.ndarray, alpha: float = ALPHA) -> bool:
         """Whether predictions `a` have the lower RMSE, and also lower absolute errors by a one-sided test.

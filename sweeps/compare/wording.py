@@ -20,6 +20,7 @@ from sweeps.summary.printing.layout import Entry, Row, TableLayout, number, one_
 from sweeps.summary.printing.table import Table
 
 WIDTH = 110
+STRAY = "far from the other labelled rows"
 
 
 def wrapped(text: str, label: str = "") -> str:
@@ -232,25 +233,18 @@ def difference(domain: Domain, features: Sequence[Feature]) -> list[str]:
     ]
 
 
-def suspects(rows: pd.DataFrame, aside: Sequence[int], strays: Sequence[int]) -> list[str]:
-    """The rows to check, by id. `strays` are the places of the labelled rows that lie far from the others."""
-
-    def named(places: Sequence[int], reasons: bool = True) -> str:
-        ids = "row " * (rows.columns[0] == "row") + rows.iloc[list(places), 0].astype(str)
-        return some((ids + (" (" + rows.suspect[ids.index] + ")" if reasons else "")).tolist(), 12)
-
-    said = []
-    if aside:
-        said.append(
-            f"Check these rows, which are neither learnt from nor counted in the errors: {named(aside)}."
-        )
-    if doubted := [row for row in np.flatnonzero(rows.suspect != "") if row not in aside]:
-        said.append(f"Check these labels, which stand out but are still in use: {named(doubted)}.")
-    if len(strays):
-        said.append(
-            f"Far from every other labelled row, and so not counted in the errors: {named(strays, False)}."
-        )
-    return said
+def suspects(rows: pd.DataFrame, aside: Sequence[int]) -> list[str]:
+    """The rows to check, by id. `aside` are the places of those that were not learnt from."""
+    ids, why = "row " * (rows.columns[0] == "row") + rows.iloc[:, 0].astype(str), rows.suspect
+    explained, is_aside = ids + " (" + why + ")", rows.index.isin(aside)
+    named = {
+        "Check these rows, which are neither learnt from nor counted in the errors": explained[is_aside],
+        "Check these labels, which stand out but are still in use": explained[
+            ~is_aside & ~why.isin(["", STRAY])
+        ],
+        "Far from every other labelled row, and so not counted in the errors": ids[why == STRAY],
+    }
+    return [f"{heading}: {some(names.tolist(), 12)}." for heading, names in named.items() if len(names)]
 
 
 def reliance(name: str, rmse: float, without: float) -> str:

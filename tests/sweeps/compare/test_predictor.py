@@ -74,3 +74,11 @@ def test_a_skewed_target_gets_positive_bounds_that_grow_with_it(compared):
     assert rows.lower.min() > 0
     assert 0.8 < covered(rows, y)[NEW].mean() < 0.99
     assert widths[y > 2].median() > 3 * widths[y < 0.5].median()
+
+
+def test_a_row_that_lacks_every_one_of_some_like_sensors_is_as_unsure_as_the_mean(compared):
+    y = X[:, 0] + NOISE / 3
+    sensors = np.where(np.arange(240)[:, None] < 200, X[:, [0]] + X[::-1] * [0.02, 0.2, 0.3], np.nan)
+    rows = compared(file(sensors, y).reset_index(), models="GP").predictions[200:]
+    assert covered(rows, y[200:]).mean() > 0.75
+    assert set(rows.why) == {"most features are blank"}
