@@ -86,3 +86,11 @@ def test_a_model_stored_in_format_1_still_predicts_the_same():
         np.testing.assert_allclose(
             format1.fit(settings, table, k).predict(X), expected[f"fold {k}"], rtol=1e-5
         )
+
+
+@pytest.mark.parametrize("model", ["GP", "PLS"])
+def test_a_model_stored_in_format_2_still_predicts_the_same(model):
+    """These files stand for users' folders, so they are never made again."""
+    folder = FORMAT_1.with_name("format-2")
+    expected = pd.read_csv(folder / model / "expected.csv", keep_default_na=False)
+    assert_frame_equal(predict(folder / model, folder / "new.csv"), expected, check_dtype=False, rtol=1e-5)
