@@ -24,7 +24,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from threadpoolctl import threadpool_limits
 
 from benchmarks.figure import Figure, once, seconds
-from ssrmodels import COREG, S3KRR, S3LSSVR, SSKR, GridCV, LapRLS, LapSVR, Model
+from ssrmodels import COREG, S3KRR, S3LSSVR, SSKR, GridCV, LapRLS, LapSVR, Model, warm_up
 from sweeps.datasets import synthetic
 
 _REFERENCES = Path(__file__).parents[1] / "tests/ssrmodels/models/semi_supervised_references.py"
@@ -33,6 +33,7 @@ _REFERENCES = Path(__file__).parents[1] / "tests/ssrmodels/models/semi_supervise
 def run() -> Iterator[Figure]:
     pilot = KNeighborsRegressor(3)
     with threadpool_limits(1):
+        warm_up()
         for model in (LapRLS(), LapSVR(), S3LSSVR(pilot=pilot), S3KRR(pilot=pilot), SSKR(), COREG()):
             yield from (_grid(model, function) for function in ("spiral", "friedman"))
         yield _coreg(*_rows("spiral"))

@@ -6,7 +6,7 @@ set up once for a ridge, and warm-started along the other parameters and from on
 decomposition of each kernel and our matrix H for each ridge, and their time counts on both sides.
 
 So that it finishes, the peer solves for one ridge at each kernel width, each ridge in turn, and its time is scaled up.
-It is stopped once it is 50 times slower, so 50 is a lower bound. The sets past 400 rows are left out, since
+It is stopped once it is 50 times slower, so 50 is a lower bound. The sets past 800 rows are left out, since
 they would take it many minutes.
 """
 
@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.data import SETS, standardised
 from benchmarks.figure import Figure, once, over_sets, seconds
 from benchmarks.peers import rbf
-from ssrmodels import TSVR, EpsilonTSVR, GridCV, NuTWSVR
+from ssrmodels import TSVR, EpsilonTSVR, GridCV, NuTWSVR, warm_up
 from ssrmodels.core.splits import Splits
 from ssrmodels.models.ridge_basis import RidgeBasis
 from ssrmodels.models.twin_model import TwinModel
@@ -70,7 +70,9 @@ def _loop(model: TwinModel, X: np.ndarray, y: np.ndarray, peer: Callable[..., So
         decomposing, basis = once(
             partial(RidgeBasis.of_kernel, rbf(X, X, path.fixed["sigma2"]), np.ones((1, len(y))))
         )
-        building, H = once(lambda basis=basis, ridge=ridge: (F := basis.root(np.full((1, 1, 1), ridge))[0, 0]) @ F.T)
+        building, H = once(
+            lambda basis=basis, ridge=ridge: (F := basis.root(np.full((1, 1, 1), ridge))[0, 0]) @ F.T
+        )
         setting_up, solve = once(partial(peer, H, model.learns_tube))
         total += decomposing + len(ridges) * (building + setting_up)
         for problem in problems(model, cells, H, y):
@@ -104,6 +106,7 @@ MODELS = (NuTWSVR(), EpsilonTSVR(), TSVR())
 
 def run() -> Iterator[Figure]:
     with threadpool_limits(1):
+        warm_up()
         for model in MODELS:
-            times = {name: measure(model, name) for name, rows in SETS.items() if rows <= 400}
+            times = {name: measure(model, name) for name, rows in SETS.items() if rows <= 800}
             yield from over_sets(type(model).__name__, times, 30, 15)
