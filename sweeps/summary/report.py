@@ -1,5 +1,6 @@
 """One self-contained HTML page: findings, tables, plots, failures, and how the run was made."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,8 @@ from io import BytesIO
 
 from jinja2 import Environment, StrictUndefined
 
+from sweeps.errors import SweepError
+from sweeps.store.folder import Folder
 from sweeps.summary import findings
 from sweeps.summary.grid import ascending
 from sweeps.summary.plots.canvas import Plot
@@ -80,6 +83,17 @@ def page(
         tuning=list(_shown([layout for table in diagnostics for layout in table.result().layouts], labels)),
         failures=[shown.html for shown in _shown(status.failure_table(view).layouts, labels)],
         provenance=[formats.html(layout) for layout in _provenance(view) if layout.rows],
+    )
+
+
+def write(folder: Folder, content: bytes) -> str:
+    for name in ("report.html", "summary.html"):
+        if not (old := folder.read(name)) or re.match(OURS, old):
+            folder.write(name, content)
+            return folder.describe(name)
+    raise SweepError(
+        f"{folder.location} has other pages named report.html and summary.html, which were left alone. "
+        "Name another place: report(path), or --out."
     )
 
 

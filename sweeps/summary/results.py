@@ -1,7 +1,6 @@
 """`Results`: everything that can be said of a results folder."""
 
 import os
-import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -26,7 +25,6 @@ if TYPE_CHECKING:
     from sweeps.summary.plots import Plots
 
 Metrics = str | Sequence[str] | None
-_REPORT = "report.html"
 
 
 def load(location: Location | Iterable[Location]) -> "Results":
@@ -214,18 +212,14 @@ class Results:
     ) -> str:
         """Write one self-contained HTML page, by default report.html in the folder, and return its path.
 
-        It replaces an older report, and nothing else. `findings` are paragraphs of your own, in place of the
-        generated ones; one with line breaks keeps them. With the default path they are kept too.
+        It replaces an older report and nothing else, so beside another report.html it is summary.html.
+        `findings` are paragraphs of your own, in place of the generated ones; one with line breaks keeps
+        them. With the default path they are kept too.
         """
         from sweeps.summary import report
 
         if path is not None:
             refuse_to_replace(path, report.OURS, "delete it")
-        elif (old := self.store.folder.read(_REPORT)) and not re.match(report.OURS, old):
-            raise SweepError(
-                f"{self.store.folder.describe(_REPORT)} is another page, and was left alone. "
-                "Name another place: report(path), or --out."
-            )
         own = None if findings is None else _listed(findings)
         content = report.page(self._view, _listed(metric), baseline, own).encode()
         if path is not None:
@@ -233,8 +227,7 @@ class Results:
             return str(path)
         if own is not None:
             self.keep_findings(own)
-        self.store.folder.write(_REPORT, content)
-        return self.store.folder.describe(_REPORT)
+        return report.write(self.store.folder, content)
 
     def query(self, statement: str) -> pd.DataFrame:
         """Run DuckDB's SQL over the views `cells`, `selected`, `predictions` and `timings`."""

@@ -85,14 +85,18 @@ def test_a_callers_findings_last_as_long_as_the_results(made):
     assert "Use B." not in Path(results.subset(methods=["A"]).report()).read_text("utf-8")
 
 
-@pytest.mark.parametrize("name", ["report.html", "findings.json", "elsewhere.html"])
+@pytest.mark.parametrize("name", ["summary.html", "findings.json", "elsewhere.html"])
 def test_a_report_leaves_the_users_files_alone(made, name):
     results = made(methods={"A": {}}, replications=1)
     mine = Path(results.store.folder.location, name)
     mine.write_text("mine")
+    mine.with_name("report.html").write_text("mine too")
     with pytest.raises(sweeps.SweepError, match="left alone"):
         results.report(mine if name == "elsewhere.html" else None, findings=["Use A."])
     assert mine.read_text() == "mine"
+    if name == "elsewhere.html":
+        assert results.report() == str(mine.with_name("summary.html"))
+    assert mine.with_name("report.html").read_text() == "mine too"
 
 
 def fail(cell):
