@@ -31,24 +31,6 @@ with claim(Folder(sys.argv[1])):
     time.sleep(600)
 """
 
-# The form that Amazon documents for keys that are limited to a prefix.
-PREFIX_POLICY = {
-    "Version": "2012-10-17",
-    "Statement": [
-        {
-            "Effect": "Allow",
-            "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"],
-            "Resource": ["arn:aws:s3:::bucket/mine/*"],
-        },
-        {
-            "Effect": "Allow",
-            "Action": ["s3:ListBucket"],
-            "Resource": ["arn:aws:s3:::bucket"],
-            "Condition": {"StringLike": {"s3:prefix": ["mine/*"]}},
-        },
-    ],
-}
-
 
 def free_ports(count):
     with ExitStack() as stack:
@@ -66,9 +48,8 @@ def server(tmp_path_factory):
         "actions": ["Admin"],
     }
     narrow = {"name": "narrow", "credentials": [{"accessKey": "narrow", "secretKey": "secret"}]}
-    users = [user, narrow | {"policyNames": ["prefix"]}]
-    policies = [{"name": "prefix", "content": json.dumps(PREFIX_POLICY)}]
-    (home / "users.json").write_text(json.dumps({"identities": users, "policies": policies}))
+    narrow["actions"] = [f"{action}:bucket/mine/*" for action in ("Read", "Write", "List")]
+    (home / "users.json").write_text(json.dumps({"identities": [user, narrow]}))
     names = [f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")]
     ports = dict(zip(names, free_ports(len(names)), strict=True))
     start = ["weed", "server", "-s3", f"-dir={home}", f"-s3.config={home}/users.json", "-s3.port.iceberg=0"]
@@ -176,7 +157,7 @@ def test_a_missing_bucket_is_named():
 def test_keys_that_are_limited_to_a_prefix_will_do(monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "narrow")
     with pytest.raises(PermissionError):
-        Folder("s3://bucket").check()
+        Folder("s3://bucket")._request("head_bucket")
     assert run(small(replications=1), "s3://bucket/mine/results").finished
     assert len(run(small(replications=2), "s3://bucket/mine/results").selected) == 2
     with pytest.raises(PermissionError, match="s3://bucket/theirs"):
