@@ -94,6 +94,8 @@ def _run_round(trials: "_Trials", callbacks: Sequence[tune.Callback], storage: s
         storage_path=storage,
         callbacks=[trials, *callbacks],
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+        # In a notebook, the default one would clear the cell's output, however quiet it is.
+        progress_reporter=tune.CLIReporter(),
         verbose=0,
     )
     try:
