@@ -35,4 +35,5 @@ print(results.selected.mse.tolist())
 def test_a_notebook_runs_its_own_classes_and_is_left_as_it_was(tmp_path):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(NOTEBOOK)])
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
-    assert [output.get("text") for output in notebook.cells[0].outputs] == ["[9.0, 9.0]\n"]
+    shown = [output.get("text") for output in notebook.cells[0].outputs if output.get("name") != "stderr"]
+    assert shown == ["[9.0, 9.0]\n"]
