@@ -75,7 +75,7 @@ class Preparation(TransformerMixin, BaseEstimator):
     def treated(self, X: np.ndarray) -> np.ndarray:
         """A copy of X after the steps, which take each row alone and so need no fitting."""
         X = np.array(X, dtype=float)
-        if not self.spectrum:
+        if not self.spectrum or not (self.steps or np.isnan(X).any()):
             return X
         block = np.ix_(~np.isnan(X[:, self.spectrum]).all(axis=1), self.spectrum)
         spectra, channels = X[block], np.arange(len(self.spectrum))

@@ -43,6 +43,10 @@ class Encoded:
         return cls(table, roles, X, preparation, sequence)
 
     @property
+    def blank(self) -> np.ndarray:
+        return np.isnan(self.X).all(axis=1)
+
+    @property
     def filled(self) -> np.ndarray:
         return np.isnan(self.X).mean(axis=1) <= 0.5
 
@@ -98,7 +102,7 @@ def pose(table: Table, request: Request, target: str, suspects: Mapping[int, str
     runs, stale = _runs(data, timeline) if request.time != "none" else (places, places < 0)
     timeline = timeline or (order.ROW_ORDER if stale.any() else None)
     aside = _wild_rows(data) | dict(suspects or {})
-    usable = labelled & ~stale & ~np.isin(places, list(aside))
+    usable = labelled & ~data.blank & ~stale & ~np.isin(places, list(aside))
     known = data.at_most(request.labelled, usable, request.seed)
     new = data.at_most(max(request.unlabelled, 1000), ~labelled & data.filled, request.seed)
     _check_count(data.roles, None, len(known), request)
@@ -153,13 +157,12 @@ def _check_count(roles: Roles, grouping: str | None, count: int, request: Reques
 
 
 def _wild_rows(data: Encoded) -> dict[int, str]:
-    """The labelled rows that have nothing to learn from, or a feature that is wildly out of range."""
+    """The labelled rows with a feature that is wildly out of range."""
     headings = [heading for feature in data.roles.features for heading in feature.headings]
     found = {
         row: f"{headings[j]} is {data.X[row, j]:g}, far from the rest"
         for row, j in wild_values(data.X).items()
     }
-    found |= dict.fromkeys(np.flatnonzero(np.isnan(data.X).all(axis=1)).tolist(), "every feature is blank")
     return {row: reason for row, reason in sorted(found.items()) if np.isfinite(data.roles.y[row])}
 
 

@@ -47,8 +47,11 @@ class Training:
         rows = np.arange(len(self.y)) if fold is None else np.flatnonzero(self.trains[fold])
         X, samples = self.X[rows], self.samples[rows]
         first = rows[np.unique(samples, return_index=True)[1]]
-        with np.errstate(invalid="ignore"):
-            X = means(np.nan_to_num(X), samples) / means(np.isfinite(X).astype(float), samples)
+        if len(first) == len(rows):
+            X = self.X[first]
+        else:
+            with np.errstate(invalid="ignore"):
+                X = means(np.nan_to_num(X), samples) / means(np.isfinite(X).astype(float), samples)
         y, groups, known = self.y[first], self.groups[first], self.labelled[first]
         if self.ordered:
             # Tuning holds out stretches of time too.

@@ -72,7 +72,12 @@ def plan(task: Task, models: Sequence[str], seconds: float) -> Iterator[tuple[st
             "Held",
             f"{count(len(task.stale), 'row')} only repeat the last lab value, and are not learnt from",
         )
-    left = len(task.stale) + len(task.aside)
+    if blank := int(np.sum(task.data.blank & np.isfinite(y))):
+        yield (
+            "Blank",
+            f"no feature is filled in on {count(blank, 'labelled row')}, which nothing can be learnt from",
+        )
+    left = len(task.stale) + len(task.aside) + blank
     if len(task.used) + left < len(y):
         more = " --labelled takes more, and longer." * (known + left < int(np.isfinite(y).sum()))
         in_use = f"{known:,} labelled and {len(task.used) - known:,} unlabelled rows"
