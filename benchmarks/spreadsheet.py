@@ -4,9 +4,9 @@ The file holds 530 simulated spectra of 700 channels, 30 of them labelled. `swee
 from its start to its predictions and report.
 
 scikit-learn can fit four of its models: PLS, kernel ridge regression, SVR, and S3VR as an SVR with sample weights. It
-runs the same nested search on centred spectra, with the same grids and outer folds, through `GridSearchCV`. For S3VR it is helped by hand:
-each kernel matrix is computed once, and each split's pilot is shared by all cells. Its time is that of the search
-alone, and is set against our whole command for those four models.
+runs the same nested search on centred spectra, with the same grids and outer folds, through `GridSearchCV`. For S3VR
+it is helped by hand: each kernel matrix is computed once, and each split's pilot is shared by all cells. Its time is
+that of the search alone, and is set against our whole command for those four models.
 """
 
 import subprocess
@@ -63,7 +63,7 @@ def s3vr(X: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> n
     kernels = {sigma2: rbf_kernel(X, gamma=1 / sigma2) for sigma2 in grid["sigma2"]}
     cells = list(product(grid["sigma2"], grid["C1"], grid["C2"]))
 
-    def predictions(known: np.ndarray, held: np.ndarray, cells: list[tuple[float, ...]]) -> np.ndarray:
+    def predictions(known: np.ndarray, held: np.ndarray, cells: list[tuple[Any, Any, Any]]) -> np.ndarray:
         pseudo = searches()["SVR"].fit(X[known], y[known]).predict(X[unlabelled])
         rows, centre, spread = np.r_[known, unlabelled], y[known].mean(), y[known].std()
         z, found = (np.r_[y[known], pseudo] - centre) / spread, []

@@ -86,11 +86,12 @@ def compare(
 ) -> None:
     """Find which model to trust for a file's column, and predict its blank cells."""
     options = _given(locals()) | {"executor": executor.value}
+    del options["file"], options["target"]
     preload("sweeps.compare")
     import sweeps.compare
     from sweeps.compare.wording import WIDTH, wrapped
 
-    for found in sweeps.compare.compare(**options, say=typer.echo).values():
+    for found in sweeps.compare.compare(file, target, **options, say=typer.echo).values():
         typer.echo(f"\n{found.table.to_text(WIDTH)}")
         for finding in found.findings:
             typer.echo(f"\n{wrapped(finding)}")

@@ -69,22 +69,27 @@ def refuse_gap_marks(table: Table, name: str, values: np.ndarray) -> None:
             )
 
 
-def refuse_stray_zeros(table: Table, target: str, y: np.ndarray) -> None:
-    """Stop at zeros that stand well apart from the target's other values, as people type for "not measured"."""
-    zeros, others = np.flatnonzero(y == 0), y[np.isfinite(y) & (y != 0)]
-    if len(zeros) < 2 or len(np.unique(others)) < 5 or others.min() < 0 < others.max():
-        return
-    if np.abs(others).min() > 2 * others.std():
-        raise SweepError(
-            f"{table.place(zeros[0], target)}: 0 looks like a mark for a gap, as it fills {len(zeros)} rows and the "
-            f"other values run from {others.min():g} to {others.max():g}. Clear those cells, or pass --missing 0 "
-            f"if no other column holds a real 0. If they were measured, pass --keep {target!r}."
-        )
+def refuse_stray_zeros(table: Table, name: str, values: np.ndarray, apart: float) -> None:
+    """Stop at a pile of 0, -1 or -9, as people type for "not measured", that is `apart` deviations from the rest."""
+    for mark in (0, -1, -9):
+        if len(rows := np.flatnonzero(values == mark)) < 2:
+            continue
+        others = values[np.isfinite(values) & (values != mark)]
+        if len(np.unique(others)) < 5 or others.min() < mark < others.max():
+            continue
+        if np.abs(others - mark).min() > apart * others.std() or (
+            mark < 0 < others.min() and np.any(others % 1)
+        ):
+            raise SweepError(
+                f"{table.place(rows[0], name)}: {mark} looks like a mark for a gap, as it fills {len(rows)} rows "
+                f"and the other values run from {others.min():g} to {others.max():g}. Clear those cells, or pass "
+                f"--missing {mark} if no column has a real {mark}. If they were measured, pass --keep {name!r}."
+            )
 
 
 def wild_values(X: np.ndarray) -> dict[int, int]:
     """The rows with a value far beyond the rest of its column, as by a slipped decimal point, and that column."""
-    found = {}
+    found: dict[int, int] = {}
     for j, column in enumerate(X.T):
         values = np.sort(column[np.isfinite(column)])
         ends = min(2, len(values) // 12) + len(values) // 100

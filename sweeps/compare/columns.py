@@ -66,7 +66,7 @@ def assign_roles(table: Table, request: Request, target: str) -> Roles:
     y = _target_values(table, target)
     if target not in kept:
         checks.refuse_gap_marks(table, target, y)
-        checks.refuse_stray_zeros(table, target, y)
+        checks.refuse_stray_zeros(table, target, y, apart=2)
     id_column, group = (None if name is None else table.find(name) for name in (request.id, request.group))
     time = request.time and table.lookup(request.time)
     if target in (id_column, group, time):
@@ -182,6 +182,8 @@ def _unusable_numbers(
     reason = _unusable(pd.Series(values), y, others, kept)
     if not (kept or reason):
         checks.refuse_gap_marks(table, name, values)
+        # A feature is often set to zero on purpose, so that takes more.
+        checks.refuse_stray_zeros(table, name, values, apart=8)
     return reason
 
 

@@ -15,6 +15,7 @@ from sweeps.compare import evaluation, output, stored, wording
 from sweeps.compare.columns import Request, assign_roles
 from sweeps.compare.domain import Domain
 from sweeps.compare.models import AVERAGES, COUNTERPARTS, DEFAULT
+from sweeps.compare.order import ROW_ORDER
 from sweeps.compare.predictor import Predictor
 from sweeps.compare.preparation import wavelengths_of
 from sweeps.compare.report import Report, page
@@ -176,6 +177,7 @@ def _page(screened: Screened, request: Request, found: Comparison, read: Sequenc
     }
     by_place = {at.start: feature for feature, at in places.items()}
     wavelengths = pd.Series(wavelengths_of([by_place[j] for j in data.preparation.spectrum]), dtype=float)
+    times = np.arange(1, len(data.X) + 1) if timeline is ROW_ORDER else timeline.times if timeline else None
     id_name = found.predictions.columns[0]
     report = Report(
         data.table.source,
@@ -184,8 +186,8 @@ def _page(screened: Screened, request: Request, found: Comparison, read: Sequenc
         found.verdict.winner,
         found.verdict.rmse,
         found.predictions.rename(columns={id_name: "id"}),
-        timeline and (np.arange(1, len(data.X) + 1) if timeline.times is None else timeline.times),
-        timeline and (timeline.name or "row"),
+        times,
+        "row" if timeline is ROW_ORDER else timeline.name if timeline else None,
         pd.Series(relevance, dtype=float),
         wavelengths,
         next_rows(data, request, _SUGGESTED_IN_REPORT).tolist(),

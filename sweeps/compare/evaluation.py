@@ -13,7 +13,7 @@ from sweeps.compare.domain import Domain
 from sweeps.compare.models import BASELINE, COUNTERPARTS, DEFAULT, catalogue, gaussian_processes, named
 from sweeps.compare.preparation import Preparation
 from sweeps.compare.task import Task
-from sweeps.compare.training import Fitted, Training
+from sweeps.compare.training import PreparedModel, Training
 from sweeps.compare.verdict import HeldOut
 from sweeps.spec.data import DataSet, Sample
 from sweeps.summary import Results
@@ -24,7 +24,7 @@ FAMILY = "compare"
 
 
 @dataclass(frozen=True)
-class OuterFolds:
+class FoldSamples:
     """Makes each fold one replication of a data set."""
 
     training: Training
@@ -42,7 +42,7 @@ def make_sweep(task: Task, asked: Sequence[str], seed: int) -> Sweep:
     models = catalogue(data.X.shape[1], training.inner_folds, data.preparation)
     names = named(asked, list(models)) if asked else models
     folds = DataSet(
-        OuterFolds(training, data.preparation), "resampling", FAMILY, replications=len(training.trains)
+        FoldSamples(training, data.preparation), "resampling", FAMILY, replications=len(training.trains)
     )
     return Sweep(
         {data.roles.target: folds},
@@ -105,12 +105,12 @@ def held_out(domain: Domain, values: dict[str, np.ndarray]) -> HeldOut:
     return HeldOut(y, units, folds, predictions, median[rows], nearest[rows], forward)
 
 
-def final_fit(task: Task, sweep: Sweep, name: str) -> tuple[Any, Fitted]:
+def final_fit(task: Task, sweep: Sweep, name: str) -> tuple[Any, PreparedModel]:
     """One of the sweep's methods with its seed, and its model as tuned and fitted on all the rows in use."""
     preparation, lesson = task.data.preparation, task.training.lesson()
     method = model = gaussian_processes(preparation) if name == DEFAULT else clone(sweep.methods[name])
     if name not in (DEFAULT, BASELINE):
         method.set_params(random_state=sweep.seed)
     if isinstance(method, GridCV):
-        model = method.model_at(Fitted.of(preparation, method, *lesson).model.best_params_)
-    return method, Fitted.of(preparation, model, *lesson)
+        model = method.model_at(PreparedModel.of(preparation, method, *lesson).model.best_params_)
+    return method, PreparedModel.of(preparation, model, *lesson)

@@ -15,15 +15,15 @@ from sklearn.utils import gen_batches
 from ssrmodels.search.scaled import Scaled
 from sweeps.compare.domain import FAR, last_reason, other_reasons, reach
 from sweeps.compare.predictor import CELLS_AT_ONCE, conformal_quantile, frame
-from sweeps.compare.training import Fitted
+from sweeps.compare.training import PreparedModel
 
 
-def fit(settings: Mapping[str, Any], table: pd.DataFrame, fold: int | None = None) -> Fitted:
+def fit(settings: Mapping[str, Any], table: pd.DataFrame, fold: int | None = None) -> PreparedModel:
     """One fold's model, or else the final one. `table` is the stored one, whose features follow four columns."""
     rows = table if fold is None else table[table.fold != fold]
     model = Scaled(settings["final"] if fold is None else settings["folds"][fold], "target")
     X = np.ascontiguousarray(rows.iloc[:, 4:])
-    return Fitted.of(settings["preparation"], model, X, rows.target.to_numpy(), rows.group.to_numpy())
+    return PreparedModel.of(settings["preparation"], model, X, rows.target.to_numpy(), rows.group.to_numpy())
 
 
 def predict(settings: Mapping[str, Any], table: pd.DataFrame, X: np.ndarray) -> pd.DataFrame:

@@ -56,7 +56,8 @@ def repeats(views: Sequence[np.ndarray], y: np.ndarray) -> np.ndarray:
         # Where a coarse target just follows the features, the next values up and down are as often the nearest.
         if np.sum(step == 0) > 2 * np.sum(step == 1) + 3:
             stranger = np.where(same, np.inf, distances).min(axis=1)
-            groups = _linked(*np.nonzero(same & (distances < stranger[:, None])), len(y))
+            one, other = np.nonzero(same & (distances < stranger[:, None]))
+            groups = _linked(one, other, len(y))
             # A crowd with one value, such as a detection limit, is no sample.
             sizes = np.bincount(groups)
             crowd = sizes[groups] > min(_MOST_SCANS, 4 * np.median(sizes[sizes > 1]))

@@ -19,7 +19,7 @@ from sklearn.utils import gen_batches
 from ssrmodels import GPAverage
 from sweeps.compare.domain import BLANK, FAR, Domain, last_reason, other_reasons
 from sweeps.compare.models import gaussian_processes
-from sweeps.compare.training import Fitted, Training
+from sweeps.compare.training import PreparedModel, Training
 from sweeps.readers.features import Feature, positions
 from sweeps.readers.table import some
 
@@ -44,13 +44,13 @@ class Predictor:
     training: Training
     domain: Domain
     method: Any
-    fitted: Fitted
+    fitted: PreparedModel
     stretch: float
     rmse: float
 
     @classmethod
     def calibrated(
-        cls, features: Sequence[Feature], domain: Domain, method: Any, fitted: Fitted, held: np.ndarray
+        cls, features: Sequence[Feature], domain: Domain, method: Any, fitted: PreparedModel, held: np.ndarray
     ) -> "Predictor":
         """`held` (3, rows) has each training row's held-out prediction and, if the model gives them, bounds."""
         training, rows = domain.training, np.flatnonzero(domain.training.folds >= 0)
@@ -91,7 +91,7 @@ class Predictor:
         why[leans > _LEANS] = "lacks a column that the model leans on"
         others = other_reasons(X, self.training.X[self.training.labelled], self.features)
         others[BLANK] &= why == ""
-        return frame(*values, last_reason(others, why))
+        return frame(values[0], values[1], values[2], last_reason(others, why))
 
     def lean(self, names: tuple[str, ...]) -> float:
         """How much the predictions change if these columns are filled with their means, in units of the error."""
@@ -115,10 +115,10 @@ class Predictor:
         held = np.full((3, len(training.y)), np.nan)
         for fold in range(len(training.trains)):
             tested = training.folds == fold
-            held[:, tested] = Fitted.of(preparation, in_folds, *training.lesson(fold)).bounded(
+            held[:, tested] = PreparedModel.of(preparation, in_folds, *training.lesson(fold)).bounded(
                 training.X[tested]
             )
-        fitted = Fitted.of(preparation, final, *training.lesson())
+        fitted = PreparedModel.of(preparation, final, *training.lesson())
         return Predictor.calibrated(self.features, Domain(training, preparation), final, fitted, held)
 
     def _bounded(self, X: np.ndarray, widening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -25,7 +25,7 @@ from sweeps.compare.models import KRR
 from sweeps.compare.pls import PLS
 from sweeps.compare.predictor import Predictor
 from sweeps.compare.preparation import Preparation
-from sweeps.compare.training import Fitted, Training
+from sweeps.compare.training import PreparedModel, Training
 from sweeps.errors import SweepError
 from sweeps.readers.features import Feature
 from sweeps.store.folder import Folder
@@ -96,9 +96,9 @@ def load(folder: Folder) -> tuple[TrainingFile, Callable[[np.ndarray], pd.DataFr
     )
     if KERNELS in contents:
         model = GPAverage.from_arrays(dict(np.load(io.BytesIO(contents[KERNELS]))))
-        fitted = Fitted(clone(preparation).fit(training.lesson()[0]), model)
+        fitted = PreparedModel(clone(preparation).fit(training.lesson()[0]), model)
     else:
-        fitted = Fitted.of(preparation, settings["final"], *training.lesson())
+        fitted = PreparedModel.of(preparation, settings["final"], *training.lesson())
     stretch = np.nan if settings["stretch"] is None else settings["stretch"]
     domain, rmse = Domain(training, preparation), settings["rmse"]
     return file, Predictor(file.features, training, domain, settings["method"], fitted, stretch, rmse).predict

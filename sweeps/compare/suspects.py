@@ -8,7 +8,7 @@ import numpy as np
 from sweeps.compare.columns import Request
 from sweeps.compare.models import gaussian_processes
 from sweeps.compare.task import Task, pose
-from sweeps.compare.training import Fitted
+from sweeps.compare.training import PreparedModel
 from sweeps.readers import Table
 from sweeps.summary.printing.digits import significant
 
@@ -25,7 +25,7 @@ class Screened:
     """
 
     task: Task
-    fitted: Fitted | None
+    fitted: PreparedModel | None
     doubted: Mapping[int, str]
 
 
@@ -39,9 +39,9 @@ def screen(task: Task, table: Table, request: Request) -> Screened:
     return Screened(task, fitted, doubted)
 
 
-def _suspects(task: Task) -> tuple[Fitted, dict[int, str], dict[int, str]]:
+def _suspects(task: Task) -> tuple[PreparedModel, dict[int, str], dict[int, str]]:
     X, y, _ = task.training.lesson()
-    fitted = Fitted.of(task.data.preparation, gaussian_processes(task.data.preparation), X, y)
+    fitted = PreparedModel.of(task.data.preparation, gaussian_processes(task.data.preparation), X, y)
     expected, suspicion = fitted.model.held_out_, fitted.model.suspicion_
     misses = np.abs(y - expected)
     usual = np.fmax(1.5 * np.nanmedian(misses), fitted.model.held_out_std_)

@@ -72,7 +72,7 @@ class Training:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class PreparedModel:
     """A model, and the preparation that was fitted with it."""
 
     preparation: Preparation
@@ -81,7 +81,7 @@ class Fitted:
     @classmethod
     def of(
         cls, preparation: Preparation, model: Any, X: np.ndarray, y: np.ndarray, groups: Any = None
-    ) -> "Fitted":
+    ) -> "PreparedModel":
         preparation = clone(preparation)
         return cls(preparation, fit_on(clone(model), preparation.fit_transform(X), y, groups))
 

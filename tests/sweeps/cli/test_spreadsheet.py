@@ -73,6 +73,15 @@ def test_suggest_prints_the_ids_of_unlabelled_rows(sweeps):
     assert table.protein[rows.line - 2].isna().all()
 
 
+def test_several_targets_each_get_a_folder(sweeps):
+    ended = sweeps("compare nir.csv --target protein --target <b>moisture --models PLS --out both")
+    assert "<b>moisture: another target" in ended.stdout
+    assert {path.parent.name for path in sweeps.folder.glob("both/*/predictions.csv")} == {
+        "protein",
+        "b-moisture",
+    }
+
+
 def test_a_mistake_gets_one_line_and_no_folder(sweeps):
     ended = sweeps("compare nir.csv --target protien --out wrong")
     assert (ended.returncode, ended.stdout, ended.stderr.count("\n")) == (1, "", 1)

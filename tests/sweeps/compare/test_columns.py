@@ -118,6 +118,13 @@ def test_zeros_far_from_the_other_labels_are_refused_but_zeros_among_them_are_no
     assert used(table(fat=np.nan_to_num(Y)), keep=["fat"]) == used(table(fat=(Y - 6).clip(0))) == ["a", "b"]
 
 
+@pytest.mark.parametrize(("mark", "others"), [(0, 70 + A), (-1, A**2)])
+def test_a_features_pile_of_marks_is_refused_but_a_dose_of_zero_is_not(table, mark, others):
+    with pytest.raises(SweepError, match=f"column 'c': {mark} looks like a mark"):
+        used(table(c=np.where(B > 0, others, mark)))
+    assert used(table(c=np.where(B > 0, 5 + A, 0))) == ["a", "b", "c"]
+
+
 def test_a_slipped_decimal_point_is_wild_but_a_long_tail_is_not():
     X = np.column_stack([TRUTH, np.exp(2 * A), np.arange(N) == 3, B])
     X[7, 0], X[9, 3] = 10 * X[7, 0], -40
