@@ -49,29 +49,21 @@ def repeats(views: Sequence[np.ndarray], y: np.ndarray) -> np.ndarray:
     found = [np.arange(len(y))]
     if not LEAST_SAMPLES <= level.max() + 1 < len(y):
         return found[0]
-    same = level[:, None] == level
+    # Where many samples have each value, sharing one says less, and scans must be nearer.
+    same, margin = level[:, None] == level, 1 if len(y) < 10 * level.max() else 0.4
     for view in views:
         distances = _distances(view)
         step = np.abs(level[distances.argmin(axis=1)] - level)
         # Where a coarse target just follows the features, the next values up and down are as often the nearest.
         if np.sum(step == 0) > 2 * np.sum(step == 1) + 3:
-            stranger = np.where(same, np.inf, distances).min(axis=1)
+            stranger = np.where(same, np.inf, distances).min(axis=1) * margin
             one, other = np.nonzero(same & (distances < stranger[:, None]))
             groups = _linked(one, other, len(y))
             # A crowd with one value, such as a detection limit, is no sample.
             sizes = np.bincount(groups)
             crowd = sizes[groups] > min(_MOST_SCANS, 4 * np.median(sizes[sizes > 1]))
             found.append(np.where(crowd, len(y) + found[0], groups))
-    if _share_values(y):
-        found.append(level)
     return joined(*found)
-
-
-def _share_values(y: np.ndarray) -> bool:
-    """Whether most rows share their value with a few others, though the values have digits to spare."""
-    values, counts = np.unique(y, return_counts=True)
-    spare_digits = np.median(np.diff(values)) > 4 * np.diff(values).min()
-    return bool(spare_digits and len(values) >= 10 and np.median(counts) > 1 and counts.max() <= 12)
 
 
 def batch_column(columns: Iterable[tuple[str, pd.Series]], known: np.ndarray, new: np.ndarray) -> str | None:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ssrmodels.core import selection
+from sweeps.compare.groups import means
 from sweeps.compare.models import BASELINE, DEFAULT
 from sweeps.summary.statistics import ALPHA, Paired, paired
 
@@ -51,12 +52,9 @@ class HeldOut:
         Over k folds the correction adds 1 / (k - 1) of a fold mean's variance, which is k / n of a unit's.
         Forward folds need none, since no two of them learn from each other's rows.
         """
-        _, member, sizes = np.unique(self.units, return_inverse=True, return_counts=True)
-        k = self.folds.max() + 1
-        means = [np.bincount(member, loss) / sizes for loss in (a, b)]
-        return paired(
-            means[0], means[1], overlap=0 if self.forward else k / (k - 1) / len(sizes), alpha=alpha
-        )
+        k, losses = self.folds.max() + 1, means(np.column_stack([a, b]), self.units)
+        overlap = k / max(k - 1, 1) / len(losses) * (not self.forward)
+        return paired(losses[:, 0], losses[:, 1], overlap=overlap, alpha=alpha)
 
     def beats(self, a: np.ndarray, b: np.ndarray, alpha: float = ALPHA) -> bool:
         """Whether predictions `a` have the lower RMSE, and also lower absolute errors by a one-sided test.
@@ -65,6 +63,15 @@ class HeldOut:
         """
         lower = self.test(np.abs(self.y - a), np.abs(self.y - b), 2 * alpha).upper < 0
         return bool(lower and self.rmse(a) < self.rmse(b))
+
+    def beats_guess(self, a: np.ndarray, guess: np.ndarray) -> bool:
+        """As `beats`, for a guess that needs no features, and on the square roots of each unit's absolute errors.
+
+        A guess misses some batches by far more than others, which would hide a clear gain over a few of them. The
+        test is not corrected: on noise a model can only add to a guess's error, and that keeps false claims rarer.
+        """
+        ours, its = (np.sqrt(means(np.abs(self.y - each), self.units)) for each in (a, guess))
+        return bool(paired(ours, its, alpha=2 * ALPHA).upper < 0 and self.rmse(a) < self.rmse(guess))
 
 
 @dataclass(frozen=True)
@@ -104,7 +111,8 @@ def judge(held: HeldOut, counterparts: Mapping[str, str], averages: Mapping[str,
     # On skewed noise the median has lower absolute errors than the mean, with no help from any feature. In a series
     # the mean goes stale, and a model can beat it by doing no more than remember the last labels.
     to_undercut = [held.y.std(), *([] if held.nearest is None else [held.rmse(held.nearest)])]
-    if held.beats(quoted, mean) and held.beats(quoted, held.median) and held.rmse(quoted) < min(to_undercut):
+    is_ahead = all(held.beats_guess(quoted, guess) for guess in (mean, held.median))
+    if is_ahead and held.rmse(quoted) < min(to_undercut):
         answer = "yes"
 
     def is_beaten(name: str) -> bool:

@@ -103,6 +103,9 @@ def test_repeat_scans_stay_in_one_fold_with_no_id_to_show_them(posed, labelled, 
 
 def test_a_coarse_target_makes_no_repeats(posed):
     assert posed(PLAIN.assign(y=(2 * PLAIN.y).round() + 0.5)).folds.groups.max() > 100
+    # Chance ties, among values that are too uneven to look rounded.
+    tied = PLAIN.assign(y=np.exp((8 * PLAIN.y).round() / 4))
+    assert posed(tied).folds.groups.max() > 100
 
 
 @pytest.mark.parametrize("names", [True, False])
