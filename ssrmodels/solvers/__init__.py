@@ -10,7 +10,7 @@ from ssrmodels.core.arrays import Flags, Floats
 from ssrmodels.core.dual import Dual
 from ssrmodels.core.kernels import Gram
 from ssrmodels.solvers import working_set
-from ssrmodels.solvers.optimality import KKT_LIMIT, Verdict, check
+from ssrmodels.solvers.optimality import KKT_LIMIT, Optimality, check
 from ssrmodels.solvers.path import walk
 from ssrmodels.solvers.table import Table
 
@@ -18,7 +18,7 @@ SOLVERS = ("auto", "osqp")
 
 
 @dataclass(frozen=True, eq=False)
-class Solution(Verdict):
+class Solution(Optimality):
     """For each (line, cell) of a table: the check's verdict, β, and whether that is a solution which OSQP returned.
 
     `errors` says why, for each problem whose residual is above the limit.

@@ -23,7 +23,7 @@ KKT_LIMIT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
+class Optimality:
     """For each problem of a table: Qβ, its intercept, its budget's multiplier, and its residual."""
 
     product: Floats
@@ -32,7 +32,7 @@ class Verdict:
     kkt: Floats
 
 
-def check(table: Table, Q: Floats | Gram, beta: Floats, guess: Floats) -> Verdict:
+def check(table: Table, Q: Floats | Gram, beta: Floats, guess: Floats) -> Optimality:
     """Judge `beta`, of shape (lines, cells, n), from Qβ computed afresh. Q has shape (1 or lines, n, n).
 
     `guess` holds a rough intercept and tube for each problem. It affects only the time taken.
@@ -44,7 +44,7 @@ def check(table: Table, Q: Floats | Gram, beta: Floats, guess: Floats) -> Verdic
         diagonal = Q.diagonal(axis1=1, axis2=2).copy()
     found = np.empty((3, *beta.shape[:2]))
     _check(beta, product, guess, diagonal[:, None], *table, room_for(8, beta.shape[2]), found)
-    return Verdict(product, *found)
+    return Optimality(product, *found)
 
 
 @inner

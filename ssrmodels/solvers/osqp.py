@@ -34,6 +34,7 @@ _SETTINGS = {
     "adaptive_rho_interval": 50,  # By default it is taken from the clock, and results would not repeat.
     "scaling": 0,
     "sigma": 1e-12,
+    "alpha": 1.4,
     "polishing": False,  # It writes to standard output, whatever `verbose` says.
     "verbose": False,
 }
@@ -70,7 +71,7 @@ def solve(Q: Floats | Gram, table: Table, beta: Floats, guess: Floats, only: Fla
     """
     (lines, cells, n), solved = beta.shape, np.zeros(beta.shape[:2], dtype=bool)
     if only is None:
-        pieces = max(1, min(1500 // (n * lines), cells // 3))
+        pieces = max(1, min(4000 // (n * lines), cells // 3))
         edges = np.arange(pieces + 1) * cells // pieces
         line, cell, stop = (
             np.arange(lines).repeat(pieces),
@@ -149,9 +150,7 @@ def _round(Q: Floats | Gram, problems: Problems, runs: _Runs, product: Floats, l
     gains = problems.gains(beta, product + (runs.stray[:, None] @ Q)[:, 0], runs.multipliers)
     gain = gains.max(axis=0)
     violators = np.count_nonzero(~free & (gain > KKT_LIMIT / 100 * spread)) // len(beta)
-    joining = 8 + (
-        2 * violators if long else min(violators, 8 + violators // 4 + free.sum() // (2 * len(beta)))
-    )
+    joining = 8 + (2 * violators if long else min(violators, 8 + violators // 3 + free.sum() // len(beta)))
     most = _MOST_ROWS if runs.made.any() or violators else _MOST_CONFIRMED
     chosen = problems.worth_moving(beta, gains, most, min(joining, most))
     chosen[:, 0] |= ~chosen.any(axis=1)
@@ -179,12 +178,12 @@ def _round(Q: Floats | Gram, problems: Problems, runs: _Runs, product: Floats, l
         rho, rho_sums = np.ones(len(x)), np.ones_like(sums)
     else:
         usual = 1 / np.maximum(top, 0.3)
-        rho = usual * np.where(held, 30 * np.sqrt(sharpness[block]), 1 / sharpness[block])
+        rho = usual * np.where(held, 100 * np.sqrt(sharpness[block]), 1 / sharpness[block])
         mean = np.bincount(block, usual) / np.bincount(block)
         rho_sums = np.stack([mean, mean * np.where(runs.multipliers[:, 1] > 0, 100, 1 / sharpness)], axis=1)
     roots = np.sqrt(np.append(rho, rho_sums))
     y = np.append(np.where(held, np.where(x > 0, -gain[at], gain[at]) / scale, 0), runs.multipliers / spread)
-    iterations = int(np.clip(2e9 / len(x) ** 2, 500, 20_000)) if long else 50
+    iterations = int(np.clip(2e9 / len(x) ** 2, 500, 20_000)) if long else 40
     first_rho = {"rho": _OWN_RHO * 0.03 ** (runs.rounds[0] % 3)} if long else {}
     runs.rounds += 1
     # An object is never reused: an invalid update is ignored, and one NaN spoils all its later solves.
