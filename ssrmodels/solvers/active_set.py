@@ -42,7 +42,7 @@ def minimise(state: State, Q: Floats, bold: bool) -> bool:
         if (numbers.size + joining > state.n) | (not abs(numbers.b + numbers.tube + numbers.drift) < inf):
             break
         _free(state, Q, joining, afresh)
-        progress = descend(state, bold & (attempt < 12))
+        progress = descend(state, bold & (attempt < 12), (joining == 1) & (not afresh))
         catch_up(state, Q, _take_values(state))
         worst, remaining = price(state)
         if larger(worst, remaining) <= numbers.tolerance:

@@ -27,15 +27,17 @@ _STUCK = 1e300
 
 
 @inner
-def descend(state: State, bold: bool) -> bool:
+def descend(state: State, bold: bool, single: bool) -> bool:
     """Take `value` to the optimum over the rows that stay free, and say whether it moved.
 
     A `bold` step runs past the first bound and pins several rows. The next one makes up what that leaves in the sums.
+    `single` says that the others were at their optimum before the last row joined.
     """
     numbers, u, step, speed, blockers = state.numbers, state.residual, state.step, state.speed, state.listed
     value, low, high, size = state.value, state.low, state.high, numbers.size
     balanced, budgeted = numbers.balanced != 0, numbers.budget < inf
     deficit, slack, moved, released = numbers.deficit, numbers.slack, False, False
+    single, settled = single & (not budgeted), False
     for _ in range(size + 4):
         positive, negative = numbers.positive, numbers.negative
         if positive + negative <= 0:
@@ -46,6 +48,8 @@ def descend(state: State, bold: bool) -> bool:
         # On a singular matrix `signs` is huge, and one projection leaves too much rounding error.
         for _ in range(where(bound, 2, where(balanced, 1, 0))):
             _project(state, deficit, slack, bound)
+        if settled:
+            break
         # A row that the constraints leave no freedom only fixes a multiplier; its step is rounding error.
         alone, split = (positive + negative == 1) & (balanced | bound), balanced & bound
         rises, falls = not alone | (split & (positive == 1)), not alone | (split & (negative == 1))
@@ -78,6 +82,8 @@ def descend(state: State, bold: bool) -> bool:
         if spent:
             numbers.tight = 1
         elif blocked:
+            # If that row goes straight to a bound, the others are at their optimum again.
+            single, settled = False, single & (blocked == 1) & (fastest == size - 1)
             remove(state, blocked)
         elif (numbers.tight != 0) & (numbers.tube < 0) & (not released):
             for i in blocks(0, size):
