@@ -144,9 +144,9 @@ for _function, _sign in ((lanes.larger, ">"), (lanes.smaller, "<")):
     _define(_function, LANES, *_MIXED)(partial(_extreme, _sign))
 for _kind in (INT, FLOAT):
     _define(lanes.where, _kind, (types.boolean, _kind, _kind))(ir.IRBuilder.select)
-for _kind, _entry in ((VECTOR, FLOAT), (POSITIONS, INT)):
-    _define(operator.getitem, _entry, (_kind, INT))(lambda b, vector, i: b.load(b.gep(vector, [i], True)))
-    _define(operator.setitem, types.none, (_kind, INT, _entry))(
+for _vector, _entry in ((VECTOR, FLOAT), (POSITIONS, INT)):
+    _define(operator.getitem, _entry, (_vector, INT))(lambda b, vector, i: b.load(b.gep(vector, [i], True)))
+    _define(operator.setitem, types.none, (_vector, INT, _entry))(
         lambda b, vector, i, value: b.store(value, b.gep(vector, [i], True))
     )
 _define(operator.and_, MASK, (MASK, MASK))(ir.IRBuilder.and_)

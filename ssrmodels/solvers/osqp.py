@@ -147,12 +147,12 @@ def _carried(problems: Problems, runs: _Runs) -> Floats:
 def _round(Q: Floats | Gram, problems: Problems, runs: _Runs, product: Floats, long: bool) -> None:
     """One call of OSQP, which updates `runs` in place. A row's variable is x = |β| ≥ 0, on one side of zero."""
     beta, spread, free = runs.beta, problems.spread(), problems.free(runs.beta)
-    gains = problems.gains(beta, product + (runs.stray[:, None] @ Q)[:, 0], runs.multipliers)
+    gains = problems.gains(beta, product + (runs.stray[:, None] @ Q).reshape(beta.shape), runs.multipliers)
     gain = gains.max(axis=0)
     violators = np.count_nonzero(~free & (gain > KKT_LIMIT / 100 * spread)) // len(beta)
     joining = 8 + (2 * violators if long else min(violators, 8 + violators // 3 + free.sum() // len(beta)))
     most = _MOST_ROWS if runs.made.any() or violators else _MOST_CONFIRMED
-    chosen = problems.worth_moving(beta, gains, most, min(joining, most))
+    chosen = problems.worth_moving(beta, gains, most, int(min(joining, most)))
     chosen[:, 0] |= ~chosen.any(axis=1)
     at = block, _ = np.nonzero(chosen)
     sign = np.where(np.where(beta == 0, gains[0] >= gains[1], beta > 0)[at], 1.0, -1.0)
