@@ -11,7 +11,7 @@ median set stands beside it. `GPAverage`'s priors were set on 17 of these sets a
   up to 25), and the default `ExtraTreesRegressor` and CatBoost.
 - On spectra, PLS has SNV, a derivative and its number of components chosen by cross-validation. There are two draws.
 - Intervals are set against CV+ around `GridAverageCV(SVR())` by the interval score: the width, plus 20 times any miss.
-- Suggested rows come from a pool of up to 200, and are tested on other rows, in four draws.
+- Suggested rows come from a pool of up to 200, and are tested on other rows, in eight draws.
 """
 
 import tempfile
@@ -141,7 +141,7 @@ def _over_pls(name: str, labels: int) -> float:
 
 def _suggested_over_random(name: str) -> float:
     (X, y), errors = load(name), np.zeros(2)
-    for number in range(4):
+    for number in range(8):
         tested, pool = np.split(
             np.random.default_rng([7, number]).permutation(len(y)), [min(250, len(y) // 3)]
         )
