@@ -1,7 +1,11 @@
-"""Measure every figure, and rewrite docs/benchmarks.md. With topics as arguments, print those and write nothing."""
+"""Measure every figure, and rewrite docs/benchmarks.md.
+
+With topics as arguments, print those and write nothing. With `--write` before them, rewrite only their sections.
+"""
 
 import os
 import platform
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -30,8 +34,27 @@ TOPICS = (
     "summary",
 )
 
+PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+
+# The page opens with the first row of a topic that has this text, and then with the goals that were missed by most.
+HEADLINES = (
+    ("seok", "One core"),
+    ("seok", "The whole command"),
+    ("grids", "SVR, geometric mean"),
+    ("searches", "pipeline"),
+    ("few_labels", "GPAverage"),
+    ("scaling", "Cores that one driver feeds"),
+)
+WORST = 6
+
 INTRODUCTION = """\
 # Benchmarks
+
+The headline figures, and then the goals that were missed by most. **Bold** marks a missed goal.
+
+| section | work | figure | goal |
+|---|---|--:|--:|
+{summary}
 
 One command measures all of this page, and rewrites it. It takes about an hour on two idle cores, and needs the
 [public data sets](data.md#public-data).
@@ -40,8 +63,8 @@ One command measures all of this page, and rewrites it. It takes about an hour o
 $ pip install ".[test,benchmarks]" && python -m benchmarks
 ```
 
-`python -m benchmarks grids fits` prints only those topics. A figure marked × is the peer's time over ours, on the same
-work, unless its section says otherwise. **Bold** marks a goal that was missed.
+`python -m benchmarks grids fits` prints only those topics, and with `--write` rewrites their sections.
+A figure marked × is the peer's time over ours, on the same work, unless its section says otherwise.
 
 Measured on {cores} {machine} cores with OpenBLAS's {blas} kernels, Python {python}, {packages}.
 """
@@ -63,25 +86,60 @@ def print_section(topic: str) -> None:
         print(_row(figure), flush=True)
 
 
-def write_page() -> None:
-    packages = ("numba", "osqp", "ray", "scikit-learn", "daqp")
-    page = INTRODUCTION.format(
+def _title(topic: str) -> str:
+    source = Path(__file__).with_name(f"{topic}.py").read_text("utf-8")
+    return source.removeprefix('"""').partition("\n")[0]
+
+
+def _shortfall(row: list[str]) -> float:
+    """By what factor a row misses its nearest goal."""
+    value, *goals = (
+        float(text.replace(",", "")) for text in re.findall(r"-?\d[\d,.]*(?:e[-+]\d+)?", " ".join(row[2:4]))
+    )
+    return min(max(value / goal, goal / max(value, 1e-9)) for goal in goals)
+
+
+def _summary(sections: dict[str, str]) -> str:
+    rows = {
+        topic: [
+            [_title(topic), *line[2:].split(" | ")[:3]]
+            for line in section.partition("|---|")[2].splitlines()[1:]
+        ]
+        for topic, section in sections.items()
+    }
+    best = [row for topic, text in HEADLINES for row in [each for each in rows[topic] if text in each[1]][:1]]
+    missed = [row for some in rows.values() for row in some if row[2:] and "**" in row[2] and row not in best]
+    return "\n".join(f"| {' | '.join(row)} |" for row in best + sorted(missed, key=_shortfall)[::-1][:WORST])
+
+
+def write_page(measured: dict[str, str]) -> None:
+    """Sections that were not measured stay as they are."""
+    old = {text.partition("\n")[0]: f"\n## {text}" for text in PAGE.read_text("utf-8").split("\n## ")[1:]}
+    sections = {topic: measured.get(topic) or old.get(_title(topic), "") for topic in TOPICS}
+    introduction = INTRODUCTION.format(
+        summary=_summary(sections),
         cores=os.cpu_count(),
         machine=platform.machine(),
         blas=threadpool_info()[0].get("architecture"),
         python=platform.python_version(),
-        packages=", ".join(f"{name} {version(name)}" for name in packages),
+        packages=", ".join(
+            f"{name} {version(name)}" for name in ("numba", "osqp", "ray", "scikit-learn", "daqp")
+        ),
     )
-    for topic in TOPICS:
-        # In a process of its own, no topic inherits another's threads or memory.
-        section = subprocess.check_output([sys.executable, "-m", "benchmarks", topic], text=True)
-        print(section, end="", flush=True)
-        page += section
-    Path(__file__).parents[1].joinpath("docs/benchmarks.md").write_text(page)
+    PAGE.write_text(introduction + "".join(sections.values()), "utf-8")
+
+
+def main(arguments: list[str]) -> None:
+    topics = [argument for argument in arguments if argument != "--write"]
+    for topic in topics or TOPICS:
+        if topics == arguments != []:
+            print_section(topic)
+        else:
+            # In a process of its own, no topic inherits another's threads or memory.
+            section = subprocess.check_output([sys.executable, "-m", "benchmarks", topic], text=True)
+            print(section, end="", flush=True)
+            write_page({topic: section})
 
 
 if __name__ == "__main__":
-    for topic in sys.argv[1:]:
-        print_section(topic)
-    if not sys.argv[1:]:
-        write_page()
+    main(sys.argv[1:])
