@@ -12,7 +12,8 @@ a large grid, a ninth. Its time is scaled up, and it is stopped once it is 60 ti
 pseudo-labels. For `LapSVR` the peer is libsvm on the graph's kernel, whose making is counted on both sides.
 
 The solver's constants were chosen on auto-mpg, concrete, airfoil, red-wine, servo and wisconsin. Yacht and heating are
-fresh. `python -m benchmarks.grids` adds abalone and power-plant, of 4,177 and 5,000 rows, which take far longer.
+fresh. `NuSVR` stops at 1,000 rows, and the others at 1,600. `python -m benchmarks.grids` takes every model up to
+abalone and power-plant, of 4,177 and 5,000 rows, which is far slower.
 """
 
 from collections.abc import Callable, Iterator
@@ -96,7 +97,8 @@ def run(most_rows: int = 1600) -> Iterator[Figure]:
     warm_up()
     with threadpool_limits(1):
         for model, goal in GOALS:
-            times = {name: measure(model, name) for name, rows in SETS.items() if rows <= most_rows}
+            most = 1000 if isinstance(model, NuSVR) and most_rows < max(SETS.values()) else most_rows
+            times = {name: measure(model, name) for name, rows in SETS.items() if rows <= most}
             yield from over_sets(type(model).__name__, times, goal, 5)
 
 

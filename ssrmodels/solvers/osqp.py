@@ -136,12 +136,9 @@ def _carried(problems: Problems, runs: _Runs) -> Floats:
         ratios = np.hstack(
             [np.where(beta != 0, caps / beta, np.inf), problems.budget / abs(beta).sum(1)[:, None]]
         )
-    most = np.fmin.reduce(ratios, axis=1)
-    return np.clip(
-        beta * np.where(runs.capped & (most < np.inf), most, np.fmin(most, 1))[:, None],
-        problems.lower,
-        problems.upper,
-    )
+    most = np.fmin.reduce(ratios, axis=1, keepdims=True)
+    ratio = np.where(runs.capped[:, None] & (most < np.inf), most, np.fmin(most, 1))
+    return np.clip(beta * ratio, problems.lower, problems.upper)
 
 
 def _round(Q: Floats | Gram, problems: Problems, runs: _Runs, product: Floats, long: bool) -> None:
