@@ -59,10 +59,14 @@ class Predictor:
         predictor = cls(features, training, domain, method, fitted, np.nan, rmse)
         scores = predictor._interval(held[:, rows], domain.usual[:, rows]).needed(y)
         stretch = float(conformal_quantile(scores, training.samples[rows]))
-        if (units := training.units(rows, errors).max() + 1) < len(np.unique(training.samples[rows])):
+        units, samples = training.units(rows, errors).max() + 1, len(np.unique(training.samples[rows]))
+        if units < samples:
             # Rows that err together say only as much of the errors' size as a few independent ones would.
             tail = (1 + LEVEL) / 2
             stretch *= stats.t.ppf(tail, units - 1) / stats.norm.ppf(tail) * np.sqrt(1 + 1 / units)
+        elif predictor._has_bounds and not training.ordered:
+            # A quantile of 30 errors is itself off by about a fifth, so that far the model's own word counts too.
+            stretch *= np.clip(stretch ** (-30 / (30 + samples)), 1 / 1.2, 1.2)
         return replace(predictor, stretch=float(stretch))
 
     def predict(self, X: np.ndarray) -> pd.DataFrame:
@@ -124,14 +128,18 @@ class Predictor:
     def _bounded(self, X: np.ndarray, widening: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The predictions and bounds (3, rows), and why each row is unlike the labelled ones, if it is."""
         values, remoteness, beyond = np.empty((3, len(X))), np.empty(len(X)), self.domain.beyond(X)
+        most, doubted = np.inf, beyond
+        if self._has_bounds:
+            # Such a model widens them for a lone far row itself. What it cannot know of is another population.
+            most, doubted = 3 if self.domain.is_apart else 1.2, beyond & self.domain.shifted
         for rows in gen_batches(len(X), max(1, CELLS_AT_ONCE // max(X.shape[1], 1000))):
             distances = self.domain.distances(X[rows])
             interval = self._interval(self.fitted.bounded(X[rows]), distances)
             remoteness[rows] = self.domain.remoteness(distances)
-            factor = self.stretch * widening[rows] * np.maximum(remoteness[rows], 1)
-            if (out := beyond[rows].any(axis=1)).any():
+            factor = self.stretch * widening[rows] * np.clip(remoteness[rows], 1, most)
+            if (out := doubted[rows].any(axis=1)).any():
                 # No label shows that the trend goes on, so all that it adds to the prediction is in doubt.
-                edge = np.where(beyond[rows], np.clip(X[rows], self.domain.low, self.domain.high), X[rows])
+                edge = np.where(doubted[rows], np.clip(X[rows], self.domain.low, self.domain.high), X[rows])
                 doubt = np.abs(self.fitted.predict(edge[out]) - interval.centre[out])
                 factor[out] += doubt / interval.above[out]
             values[:, rows] = interval.centre, *interval.stretched(factor)
@@ -146,13 +154,17 @@ class Predictor:
 
     def _interval(self, values: np.ndarray, distances: np.ndarray) -> "_Interval":
         centre, lower, upper = values
-        if not hasattr(self.fitted.model, "predict_bounds"):
+        if not self._has_bounds:
             spread = self.domain.spread(distances) * np.nanstd(self.training.y)
             return _Interval(centre, spread, spread, np.zeros(len(centre), dtype=bool))
         least = 0.1 * (upper - lower) + 1e-9 * np.nanstd(self.training.y)
         below = np.maximum(centre - lower, np.where(lower > 0, np.minimum(least, centre / 2), least))
         above = np.maximum(upper - centre, least)
         return _Interval(centre, below, above, (below < centre) & (np.nanmin(self.training.y) > 0))
+
+    @property
+    def _has_bounds(self) -> bool:
+        return hasattr(self.fitted.model, "predict_bounds")
 
     @cached_property
     def parts(self) -> dict[str, list[int]]:
