@@ -10,12 +10,13 @@ Sweeps are timed as whole `sweeps run` commands on a local Ray, from Python's st
 - **The driver's capacity** is measured with real Tune, real commits and workers that replay. One trial of `seok2014`
   is computed, of the size that the planner gives a long sweep on that many cores. Each worker then sleeps, and returns
   that trial's output under new replication numbers. It writes the files itself, or hands them to the driver.
-- **The cores that one driver feeds** are extrapolated: the real trial's time over the driver's CPU time for a
+- **The cores that one driver feeds** are extrapolated: the real trial's CPU time over the driver's for a
   trial, on all of its threads. The larger of the two measurements is taken. Tune also looks through every running
   trial twice for each result, so the time to look through that many unfinished calls is added. The network, a shared
   disk's speed and Ray's own scheduler are not measured.
 """
 
+import io
 import itertools
 import math
 import random
@@ -114,7 +115,7 @@ def _real_trial(cores: int) -> tuple[blocks.Block, Computed]:
     layout = definition.layout
     with tempfile.TemporaryDirectory() as out:
         store = seok.with_settings(replications=2).run(out, executor="serial", progress=False).store
-        columns, each = store.manifest["columns"], store.read("timings")["seconds"].to_numpy().sum() / 2
+        columns, each = store.manifest["columns"], store.read("timings")["cpu_seconds"].to_numpy().sum() / 2
     cells = sum(layout.sizes) * len(layout.datasets)
     replications = np.arange(min(int(cores * blocks._DRIVER_SECONDS / each), blocks._MOST_CELLS // cells))
     parts = tuple(
@@ -187,7 +188,7 @@ def _cost_of_a_trial(
     sweep = seok.with_settings(replications=len(block.parts[0].replications) * (trials + 3 * workers))
     with tempfile.TemporaryDirectory() as out:
         executor = _Replaying(
-            workers, block, _Replay(outcome, out if direct else None, 0.2 * workers), trials
+            workers, block, _Replay(outcome, out if direct else None, 0.05 * workers), trials
         )
         try:
             driver.run(sweep, Folder(out), executor, (), False, False)
@@ -207,7 +208,7 @@ def _cost_of_looking(calls: int) -> float:
 
 def _capacity(cores: int, direct: bool, workers: tuple[int, ...], trials: int) -> Figure:
     block, outcome = _real_trial(cores)
-    took = sum(part[-1] or 0 for part in outcome.parts)
+    took = pd.read_parquet(io.BytesIO(outcome.parcel.files["timings"])).cpu_seconds.sum()
     costs = [_cost_of_a_trial(block, outcome, direct, count, trials) for count in workers]
     looking = 2 * _cost_of_looking(cores)
     size = outcome.contenders.nbytes + (0 if direct else sum(map(len, outcome.parcel.files.values())))

@@ -61,7 +61,7 @@ class Session(ExitStack):
             # Only a job can have a `working_dir`, so it is ours to set only where the job is.
             in_job = "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
             copy = None if in_job else files.stage(work.script, work.files, staging)
-            self._connect(_joined(self._address, copy and staging))
+            self._connect(_joined(self._address, None if in_job else staging))
             if copy:
                 return copy
         try:
