@@ -10,10 +10,10 @@ Sweeps are timed as whole `sweeps run` commands on a local Ray, from Python's st
 - **The driver's capacity** is measured with real Tune, real commits and workers that replay. One trial of `seok2014`
   is computed, of the size that the planner gives a long sweep on that many cores. Each worker then sleeps, and returns
   that trial's output under new replication numbers. It writes the files itself, or hands them to the driver.
-- **The cores that one driver feeds** are extrapolated: the real trial's CPU time over the driver's for a
-  trial, on all of its threads. The larger of the two measurements is taken. Tune also looks through every running
-  trial twice for each result, so the time to look through that many unfinished calls is added. The network, a shared
-  disk's speed and Ray's own scheduler are not measured.
+- **The cores that one driver feeds** are extrapolated: the real trial's CPU time over the driver's for a trial, on
+  all of its threads, as if they shared one core. The larger of the two measurements is taken. Tune also looks
+  through every running trial twice for each result, so the time to look through that many unfinished calls is added.
+  The network, a shared disk's speed and Ray's own scheduler are not measured.
 """
 
 import io
@@ -164,7 +164,7 @@ class _Replaying(Executor):
     def __init__(self, workers: int, block: blocks.Block, replay: _Replay, trials: int) -> None:
         super().__init__(workers=workers)
         self._block, self._replay, self._trials, self._numbers = block, replay, trials, itertools.count()
-        self.clock: list[float] = []
+        self.clock: list[np.ndarray] = []
 
     def run(self, work: Any, take: Any, commit: Any, seconds: float, inline: bool = False) -> None:
         def shifted(cores: int) -> blocks.Block:
@@ -175,7 +175,9 @@ class _Replaying(Executor):
 
         def counted(outcome: Computed) -> None:
             commit(outcome)
-            self.clock.append(time.process_time())
+            self.clock.append(
+                np.array([time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_stime])
+            )
             if len(self.clock) > self.cores + self._trials:
                 raise _Measured
 
@@ -184,7 +186,8 @@ class _Replaying(Executor):
 
 def _cost_of_a_trial(
     block: blocks.Block, outcome: Computed, direct: bool, workers: int, trials: int
-) -> float:
+) -> np.ndarray:
+    """Seconds of CPU: in all, and in the kernel."""
     sweep = seok.with_settings(replications=len(block.parts[0].replications) * (trials + 3 * workers))
     with tempfile.TemporaryDirectory() as out:
         executor = _Replaying(
@@ -209,7 +212,9 @@ def _cost_of_looking(calls: int) -> float:
 def _capacity(cores: int, direct: bool, workers: tuple[int, ...], trials: int) -> Figure:
     block, outcome = _real_trial(cores)
     took = pd.read_parquet(io.BytesIO(outcome.parcel.files["timings"])).cpu_seconds.sum()
-    costs = [_cost_of_a_trial(block, outcome, direct, count, trials) for count in workers]
+    costs, kernel = np.transpose(
+        [_cost_of_a_trial(block, outcome, direct, count, trials) for count in workers]
+    )
     looking = 2 * _cost_of_looking(cores)
     size = outcome.contenders.nbytes + (0 if direct else sum(map(len, outcome.parcel.files.values())))
     measured = " and ".join(f"{1e3 * cost:.1f} ms with {n}" for cost, n in zip(costs, workers, strict=True))
@@ -219,7 +224,8 @@ def _capacity(cores: int, direct: bool, workers: tuple[int, ...], trials: int) -
         "cores",
         at_least=cores,
         detail=f"a trial of {block.n_cells:,} cells and {took:.1f} s brings the driver {size / 1e6:.2f} MB, and "
-        f"costs it {measured} workers, plus {1e3 * looking:.1f} ms for {cores:,}",
+        f"costs it {measured} workers, plus {1e3 * looking:.1f} ms for {cores:,}; "
+        f"{kernel.sum() / costs.sum():.0%} of that is in the kernel",
     )
 
 

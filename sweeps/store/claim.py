@@ -30,6 +30,9 @@ _RENEWAL_SECONDS = 2.0
 _LEASE_SECONDS = 20.0
 _SETTLING_SECONDS = 0.3
 
+# The tokens of this process's runs. It outlives a lease that it failed to delete.
+_HELD: set[str] = set()
+
 
 @contextmanager
 def claim(folder: Folder) -> Iterator[Callable[[], None]]:
@@ -51,6 +54,7 @@ def claim(folder: Folder) -> Iterator[Callable[[], None]]:
         finally:
             released.set()
             renewer.join()
+            _HELD.discard(lease.token)
             with suppress(SweepError, OSError):
                 lease.version()
                 folder.delete(_LEASE)
@@ -58,18 +62,15 @@ def claim(folder: Folder) -> Iterator[Callable[[], None]]:
 
 def is_claimed(folder: Folder) -> bool:
     lease = _parse(folder.read(_LEASE))
-    if not lease:
+    if not lease or time.time() - lease["renewed"] > _LEASE_SECONDS:
         return False
-    return (
-        _is_alive(lease)
-        if lease["machine"] == _machine()
-        else time.time() - lease["renewed"] < _LEASE_SECONDS
-    )
+    return lease["machine"] != _machine() or _is_alive(lease)
 
 
 class _Lease:
     def __init__(self, folder: Folder, dead_version: Any) -> None:
-        self._folder, self._token, self._turn = folder, uuid4().hex, threading.Lock()
+        self._folder, self.token, self._turn = folder, uuid4().hex, threading.Lock()
+        _HELD.add(self.token)
         self._sign(dead_version)
         if dead_version is not None or not folder.is_local:
             # Where a conditional write is not one step, the later of two signatures stands.
@@ -78,7 +79,7 @@ class _Lease:
 
     def version(self) -> Any:
         content, version = self._folder.read_with_version(_LEASE)
-        if _parse(content).get("token") != self._token:
+        if _parse(content).get("token") != self.token:
             raise _busy(self._folder)
         return version
 
@@ -87,7 +88,7 @@ class _Lease:
             self._sign(self.version())
 
     def _sign(self, version: Any) -> None:
-        lease = {"token": self._token, "machine": _machine(), "pid": os.getpid(), "renewed": time.time()}
+        lease = {"token": self.token, "machine": _machine(), "pid": os.getpid(), "renewed": time.time()}
         # Of one size, it is renewed in place even on a full disk.
         if not self._folder.replace(_LEASE, json.dumps(lease).ljust(1024).encode(), version):
             # A write that S3 took, but did not acknowledge, fails its condition when it is sent again.
@@ -152,6 +153,8 @@ def _machine() -> str:
 
 def _is_alive(lease: dict[str, Any]) -> bool:
     """Whether the holder, on this machine, still runs. Its id may have gone to a younger process."""
+    if lease["pid"] == os.getpid():
+        return lease["token"] in _HELD
     try:
         holder = psutil.Process(lease["pid"])
         return holder.status() != psutil.STATUS_ZOMBIE and holder.create_time() <= lease["renewed"] + 1

@@ -14,7 +14,7 @@ T = TypeVar("T")
 _LEAST_PAUSE, _MOST_PAUSE = 1.0, 60.0
 # A kill loses at most this share of the time spent, and a long run makes few commits.
 _PAUSE_SHARE = 0.02
-_MOST_BYTES = 40 << 20
+_MOST_BYTES = 96 << 20
 
 
 class Committer(Generic[T]):

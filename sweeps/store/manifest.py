@@ -142,7 +142,12 @@ def check_names(files: Files) -> None:
 
 
 def encode(manifest: Manifest) -> bytes:
-    return json.dumps(manifest, indent=1, ensure_ascii=False).encode()
+    """The list of files is long and is written at each commit, so it is not indented, which is slow."""
+    entries = (
+        f'"{key}": {json.dumps(value, indent=None if key == "files" else 1, ensure_ascii=False)}'
+        for key, value in manifest.items()
+    )
+    return ("{\n" + ",\n".join(entries) + "\n}").encode()
 
 
 def decode(content: bytes, where: str) -> Manifest:

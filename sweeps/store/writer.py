@@ -212,7 +212,10 @@ class Writer:
                         self.remove_batch(entry)
 
     def _add_parcels(self, parcels: Sequence[Parcel]) -> None:
-        for parcel in _each(self.folder, self._staged, parcels):
+        # On a disk too, one thread could not write all that a large cluster computes.
+        with ThreadPoolExecutor(8 if self.folder.is_local else 32) as pool:
+            staged = list(pool.map(self._staged, parcels))
+        for parcel in staged:
             names: Any = {table: f"{table}/{uuid4().hex}.parquet" for table in BATCH_TABLES}
             self._moves += [[parcel.files[table], names[table]] for table in BATCH_TABLES]
             self.files["batches"].append(names | {"bytes": parcel.size})

@@ -67,3 +67,10 @@ def test_a_key_in_a_location_is_refused_and_not_repeated(location):
     with pytest.raises(SweepError, match="keys in the environment") as refusal:
         Folder(location)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_a_lease_that_could_not_be_deleted_blocks_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(Folder, "delete", lambda *_: None)
+    with claim(Folder(tmp_path)):
+        assert is_claimed(Folder(tmp_path))
+    assert not is_claimed(Folder(tmp_path))
