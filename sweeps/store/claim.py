@@ -1,14 +1,12 @@
 """One run at a time in a folder, with no claim outliving its run.
 
 The claim is a lease: a small file that its holder keeps renewing, each time on condition that nobody else has
-written it. On a disk there is also a lock, which answers at once and dies with its process. But a shared file
-system may have no locks, or keep them to one host, so the lease is what decides.
+written it. It needs no locks, which S3 lacks, and which a shared file system may lack or keep to one host.
 """
 
 import json
 import os
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,10 +19,6 @@ import psutil
 from sweeps.errors import SweepError
 from sweeps.store.folder import Folder
 
-if sys.platform != "win32":
-    import fcntl
-
-_LOCK = ".lock"
 _LEASE = ".lease"
 _RENEWAL_SECONDS = 2.0
 _LEASE_SECONDS = 20.0
@@ -37,27 +31,28 @@ _HELD: set[str] = set()
 @contextmanager
 def claim(folder: Folder) -> Iterator[Callable[[], None]]:
     """Hold the folder. The context gives a check, which raises if the claim has been lost."""
-    with _locked(folder) as locked:
-        lease = _Lease(folder, _await_expiry(folder, locked))
-        released = threading.Event()
+    if folder.is_local:
+        os.makedirs(folder.root, exist_ok=True)
+    lease = _Lease(folder, _await_expiry(folder))
+    released = threading.Event()
 
-        def renew() -> None:
-            with suppress(SweepError):
-                while not released.wait(_RENEWAL_SECONDS):
-                    with suppress(OSError):
-                        lease.renew()
+    def renew() -> None:
+        with suppress(SweepError):
+            while not released.wait(_RENEWAL_SECONDS):
+                with suppress(OSError):
+                    lease.renew()
 
-        renewer = threading.Thread(target=renew, daemon=True)
-        renewer.start()
-        try:
-            yield lease.renew
-        finally:
-            released.set()
-            renewer.join()
-            _HELD.discard(lease.token)
-            with suppress(SweepError, OSError):
-                lease.version()
-                folder.delete(_LEASE)
+    renewer = threading.Thread(target=renew, daemon=True)
+    renewer.start()
+    try:
+        yield lease.renew
+    finally:
+        released.set()
+        renewer.join()
+        _HELD.discard(lease.token)
+        with suppress(SweepError, OSError):
+            lease.version()
+            folder.delete(_LEASE)
 
 
 def is_claimed(folder: Folder) -> bool:
@@ -89,42 +84,24 @@ class _Lease:
 
     def _sign(self, version: Any) -> None:
         lease = {"token": self.token, "machine": _machine(), "pid": os.getpid(), "renewed": time.time()}
+        lease["folder"] = _identity(self._folder)
         # Of one size, it is renewed in place even on a full disk.
         if not self._folder.replace(_LEASE, json.dumps(lease).ljust(1024).encode(), version):
             # A write that S3 took, but did not acknowledge, fails its condition when it is sent again.
             self.version()
 
 
-@contextmanager
-def _locked(folder: Folder) -> Iterator[bool]:
-    """Yields whether the file system gave a lock."""
-    if folder.is_local:
-        os.makedirs(folder.root, exist_ok=True)
-    if not folder.is_local or sys.platform == "win32":
-        yield False
-        return
-    with open(folder.path(_LOCK), "ab") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            locked = True
-        except BlockingIOError:
-            raise _busy(folder) from None
-        except OSError:
-            locked = False
-        try:
-            yield locked
-        finally:
-            # A process that a fit has forked would otherwise keep it.
-            with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_UN)
-
-
-def _await_expiry(folder: Folder, locked: bool) -> Any:
+def _await_expiry(folder: Folder) -> Any:
     """The lease's version, once it is known to be dead. It is watched, not dated, as two clocks may disagree."""
     content, version = folder.read_with_version(_LEASE)
     lease = _parse(content)
-    if lease.get("machine") == _machine() and (locked or not _is_alive(lease)):
-        return version
+    if lease.get("machine") == _machine():
+        # A lease of another folder's has come with a copy of that.
+        if not _is_alive(lease) or (folder.is_local and lease["folder"] != _identity(folder)):
+            return version
+        # Its holder may be suspended, and renew nothing.
+        if folder.is_local:
+            raise _busy(folder)
     deadline = time.monotonic() + (_LEASE_SECONDS if lease else 2 * _RENEWAL_SECONDS)
     while version is not None and time.monotonic() < deadline:
         time.sleep(_SETTLING_SECONDS)
@@ -143,6 +120,11 @@ def _parse(content: bytes | None) -> dict[str, Any]:
 
 def _busy(folder: Folder) -> SweepError:
     return SweepError(f"Another run is writing to {folder.location}. Wait for it, or choose another folder.")
+
+
+def _identity(folder: Folder) -> int | None:
+    """The same under every path that leads to a folder."""
+    return os.stat(folder.root).st_ino if folder.is_local else None
 
 
 def _machine() -> str:

@@ -1,4 +1,4 @@
-"""Claims on a disk whose locks are missing, or reach no other host."""
+"""Claims on a disk that has no locks."""
 
 import errno
 import json
@@ -24,15 +24,13 @@ with claim.claim(folder.Folder(sys.argv[1])):
 """
 
 
-@pytest.mark.parametrize(
-    ("failure", "machine"), [(errno.ENOLCK, "here"), (errno.ENOSYS, "elsewhere"), (None, "elsewhere")]
-)
-def test_a_live_run_is_respected_and_a_killed_one_blocks_nothing(tmp_path, monkeypatch, failure, machine):
-    def flock(*_):
-        if failure:
-            raise OSError(failure, "No locks available")
+@pytest.mark.parametrize("machine", ["here", "elsewhere"])
+def test_a_live_run_is_respected_and_a_killed_one_blocks_nothing(tmp_path, monkeypatch, machine):
+    def lock(*_):
+        raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr("fcntl.flock", flock)
+    monkeypatch.setattr("fcntl.flock", lock)
+    monkeypatch.setattr("fcntl.lockf", lock)
     folder = Folder(tmp_path)
     with subprocess.Popen(
         [sys.executable, "-c", HOLDER, tmp_path, machine], stdout=subprocess.PIPE
