@@ -28,7 +28,7 @@ _TRIES_FOR_A_DRAW = 20
 
 def last_step(estimator: Any) -> tuple[str, list[Any], Any]:
     """The prefix of a pipeline's last parameters, its earlier steps and its last. Any other estimator is its own."""
-    if type(estimator) is not Pipeline or estimator.transform_input:
+    if type(estimator) is not Pipeline or {"groups", "sample_weight"} & {*(estimator.transform_input or ())}:
         return "", [], estimator
     *earlier, (name, last) = estimator.steps
     prefix, inner, last = last_step(last)
@@ -117,7 +117,7 @@ class _Variant:
         explain_gamma(self.estimator, str(name), values)
         try:  # Some libraries list only the parameters that were set.
             (changed := clone(self.estimator)).set_params(**{name: values[0]})
-        except (AttributeError, TypeError, ValueError):
+        except AttributeError, TypeError, ValueError:
             return False
         return name in changed.get_params(deep=True)
 
