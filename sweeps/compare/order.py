@@ -145,7 +145,8 @@ def is_series(X: np.ndarray, y: np.ndarray) -> bool:
     if keys := [column for column in X.T[:100] if is_sorted(column)]:
         # What a sort by a feature explains is no sign of time. A sort by class shows in one indicator, but moves all.
         classes = [column for column in X.T[:100] if len(np.unique(column)) == 2]
-        basis = np.column_stack([np.vander(np.linspace(-1, 1, len(y)), 4), *keys[:3], *classes])
+        curves = [np.vander(key, 4) for key in (np.linspace(-1, 1, len(y)), *keys[:3])]
+        basis = np.column_stack([*curves, *classes])
         X, y = (values - basis @ np.linalg.lstsq(basis, values)[0] for values in (X, y))
     if drifts(X, y):
         return True

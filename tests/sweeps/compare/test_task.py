@@ -64,7 +64,7 @@ def test_neighbours_that_are_alike_give_folds_that_face_the_rows_to_predict(pose
 
 @pytest.mark.parametrize("by", [[], ["y"], ["a"], ["kind"], ["kind", "y"]])
 def test_a_sort_is_no_time_order(posed, by):
-    table = PLAIN.assign(kind=RNG.choice([*"pqr"], 120), y=PLAIN.y[:60])
+    table = PLAIN.assign(kind=np.random.default_rng(1).choice([*"pqr"], 120), y=PLAIN.y[:60])
     table = table.assign(y=table.y + 2 * (table.kind == "q") + table.a**2).sort_values(by)
     assert posed(table).training.groups.tolist()[:60] == list(range(60))
     assert posed(table).folds.timeline is None
