@@ -4,9 +4,6 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import geometric_mean
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ def seconds(work: Callable[[], object], patience: float = 0.5) -> float:
     return min(times)
 
 
-def once(work: Callable[[], T]) -> tuple[float, T]:
+def once[T](work: Callable[[], T]) -> tuple[float, T]:
     """The wall time of one call, and what it returned."""
     start = time.perf_counter()
     result = work()

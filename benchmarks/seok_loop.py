@@ -7,7 +7,7 @@ runs it on two processes.
 
 import sys
 from itertools import product
-from multiprocessing import Pool
+from multiprocessing import get_context
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -66,6 +66,6 @@ def replication(
 
 if __name__ == "__main__":
     arrays = list(np.load(sys.argv[1]).values())
-    with threadpool_limits(1), Pool(2) as pool:
+    with threadpool_limits(1), get_context("fork").Pool(2) as pool:
         samples = [arrays[first : first + 5] for first in range(0, len(arrays), 5)]
         print(*np.mean(pool.starmap(replication, samples, chunksize=1), axis=0))

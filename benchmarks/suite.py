@@ -62,7 +62,7 @@ class Draw:
     y_test: np.ndarray
 
     @classmethod
-    def of(cls, name: str, labels: int, number: int) -> "Draw":
+    def of(cls, name: str, labels: int, number: int) -> Draw:
         X, y = load(name)
         order = np.random.default_rng([zlib.crc32(name.encode()), labels, number]).permutation(len(y))
         known, others = np.split(order, [min(labels, len(y) * 3 // 4)])

@@ -43,15 +43,19 @@ install=(pip install --quiet --python venv --reinstall-package ssr-sweeps ./sour
 for place in $(pip_setting find-links); do install+=(--find-links "$place"); done
 case $(pip_setting no-index) in 1 | [Tt]rue | yes | on) install+=(--no-index) ;; esac
 
+# The environment may be in use, so it is made afresh only for another Python.
+environment_of() {
+  [ -d "venv/lib/python$1" ] || $uv venv --quiet --clear --python "$1" venv
+}
+
 if [ "$role" = head ]; then
-  [ -x venv/bin/python ] || $uv venv --quiet --python '>=3.11,<3.15' venv
+  environment_of 3.14
   $uv "${install[@]}" "$@"
   mkdir -p versions
   venv/bin/python -c 'import sys; print(*sys.version_info[:2], sep=".")' >versions/python
   $uv pip freeze --quiet --python venv --exclude ssr-sweeps >versions/requirements.txt
 else
-  # The environment may be in use, so it is made afresh only for another Python.
-  [ -d "venv/lib/python$(cat versions/python)" ] || $uv venv --quiet --clear --python "$(cat versions/python)" venv
+  environment_of "$(cat versions/python)"
   $uv "${install[@]}" -r versions/requirements.txt
 fi
 

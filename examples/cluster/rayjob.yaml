@@ -3,7 +3,7 @@
 # with your script's folder copied to ./study:
 #
 #     docker build -t YOUR_REGISTRY/ssr-sweeps -f - . <<'END'
-#     FROM rayproject/ray:2.61.0-py311-cpu
+#     FROM rayproject/ray:2.61.0-py314-cpu
 #     COPY --chown=ray . /home/ray/ssr-sweeps
 #     RUN pip install /home/ray/ssr-sweeps && python -c 'import ssrmodels; ssrmodels.warm_up()'
 #     END

@@ -98,7 +98,7 @@ def count_splits(cv: Any, labels: int) -> int:
         return min(int(cv), labels)
     try:
         return cv.get_n_splits(np.empty((labels, 1))) if hasattr(cv, "split") else len(cv)
-    except (AttributeError, TypeError, ValueError):  # It depends on the groups.
+    except AttributeError, TypeError, ValueError:  # It depends on the groups.
         return min(10, labels)
 
 

@@ -36,7 +36,7 @@ class Path:
     fixed: dict[str, Any]
     varied: dict[str, np.ndarray]
 
-    def part(self, chosen: slice) -> "Path":
+    def part(self, chosen: slice) -> Path:
         return Path(self.cells[chosen], self.fixed, {name: v[chosen] for name, v in self.varied.items()})
 
 

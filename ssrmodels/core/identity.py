@@ -121,7 +121,7 @@ def _state(value: Any) -> dict[str, Any]:
     """What pickling would save."""
     try:
         _, arguments, state, items, pairs = (*value.__reduce_ex__(2), None, None, None)[:5]
-    except (TypeError, ValueError, RuntimeError):  # A lock or an open file has no state to speak of.
+    except TypeError, ValueError, RuntimeError:  # A lock or an open file has no state to speak of.
         return {}
     if isinstance(state, dict):
         # A SciPy distribution holds NumPy's global generator, which every process seeds anew.

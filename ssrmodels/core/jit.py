@@ -11,11 +11,9 @@ from contextlib import contextmanager
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _REORDERED = {"reassoc", "contract", "nsz", "arcp"}
@@ -89,7 +87,7 @@ def compiled_unless_quick(seconds: Callable[..., float]) -> Callable[[Callable[.
     return lambda function: Compiled(function, seconds)
 
 
-def inner(function: F) -> F:
+def inner[F: Callable[..., Any]](function: F) -> F:
     """Mark a function that compiled code calls. It is cached as part of its callers."""
     _inner.append(function)
     return function

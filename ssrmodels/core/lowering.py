@@ -70,7 +70,7 @@ def _typer(context: Any, signatures: list[Any], arguments: int) -> Any:
         return whole or types.unliteral(given) == wanted
 
     def match(*given: Any) -> Any:
-        return next((each for each in signatures if all(map(fits, given, each.args))), None)
+        return next((each for each in signatures if all(map(fits, given, each.args, strict=False))), None)
 
     # Numba reads the number of arguments from the function's own signature.
     return (

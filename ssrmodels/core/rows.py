@@ -70,7 +70,7 @@ class Standardiser:
     columns: Any = None
 
     @classmethod
-    def of(cls, X: Any, weight: Floats | None = None) -> "Standardiser":
+    def of(cls, X: Any, weight: Floats | None = None) -> Standardiser:
         """A row of no weight has no label, and counts once."""
         weight = None if weight is None else np.where(weight > 0, weight, 1.0)
         if sparse.issparse(X):
@@ -84,7 +84,7 @@ class Standardiser:
             columns = [k for k, kind in enumerate(X.dtypes) if kind.kind in "biuf"]
         try:
             values = _numbers(X, columns)
-        except (TypeError, ValueError):  # Text, which the estimator's own steps must encode.
+        except TypeError, ValueError:  # Text, which the estimator's own steps must encode.
             return cls()
         present: Any = np.isfinite(values)
         if present.all():

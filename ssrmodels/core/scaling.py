@@ -16,7 +16,7 @@ class Scaling:
     spread: Any = 1.0
 
     @classmethod
-    def of(cls, values: Floats, axis: int = 0, where: Any = True, weight: Floats | None = None) -> "Scaling":
+    def of(cls, values: Floats, axis: int = 0, where: Any = True, weight: Floats | None = None) -> Scaling:
         if weight is None:
             centre, spread = values.mean(axis, where=where), values.std(axis, where=where)
         else:

@@ -44,7 +44,7 @@ class Truth:
         correction = draws / (draws - 1) if draws > 1 else np.nan
         return mean, np.sqrt(np.einsum("ij,ij->i", deviations, deviations) * correction)
 
-    def part(self, chosen: Any) -> "Truth":
+    def part(self, chosen: Any) -> Truth:
         return Truth(self.y[chosen], None if self.weight is None else self.weight[chosen])
 
     @cached_property
@@ -68,7 +68,7 @@ class Criterion:
     function: Callable[..., Any] | None = None
 
     @classmethod
-    def of(cls, scoring: Any) -> "Criterion":
+    def of(cls, scoring: Any) -> Criterion:
         if scoring is None or isinstance(scoring, str):
             name = _SCORERS.get(scoring, scoring) if scoring is not None else "mse"
             if name in _BUILT_IN:

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ssrmodels.core.arrays import Flags, Floats, Integers
 from ssrmodels.core.scaling import Scaling
 
-T = TypeVar("T")
 # Maps rows of features to values of shape (cells, rows). It must be picklable.
 Functions = Callable[[Floats], Floats]
 
@@ -46,7 +45,7 @@ class Splits:
         flags[self.labelled] = False
         return flags
 
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def shared[T](self, key: Hashable, compute: Callable[[], T]) -> T:
         """Compute something once for all the cells of a search, such as a graph or pseudo-labels."""
         if key not in self._shared:
             # Threads wait for the one that came first.
@@ -79,4 +78,4 @@ class Fits:
     widths: dict[str, Floats] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
     errors: dict[int, str] = field(default_factory=dict)
-    confirm: Callable[[int], "Fits"] | None = None
+    confirm: Callable[[int], Fits] | None = None

@@ -25,7 +25,7 @@ class RidgeBasis:
     scale: Floats  # (splits, 1, rows)
 
     @classmethod
-    def of_kernel(cls, K: Floats, weight: Floats) -> "RidgeBasis":
+    def of_kernel(cls, K: Floats, weight: Floats) -> RidgeBasis:
         scale, found = np.sqrt(weight), []
         for roots in scale:
             train = np.flatnonzero(roots)
@@ -43,12 +43,12 @@ class RidgeBasis:
         return cls(U, spectra, U * scale[:, :, None], scale[:, None])
 
     @classmethod
-    def of_features(cls, X: Floats, weight: Floats) -> "RidgeBasis":
+    def of_features(cls, X: Floats, weight: Floats) -> RidgeBasis:
         scale = np.sqrt(weight)
         U, values, Vt = np.linalg.svd(X * scale[:, :, None], full_matrices=False)
         return cls(U, values[:, None], Vt.mT, scale[:, None])
 
-    def last(self) -> "RidgeBasis":
+    def last(self) -> RidgeBasis:
         return RidgeBasis(self.U[-1:], self.values[-1:], self.V[-1:], self.scale[-1:])
 
     @property

@@ -58,7 +58,7 @@ class _Fitted:
     errors: dict[int, str]
 
     @classmethod
-    def empty(cls, splits: int, cells: int, rows: int, terms: int) -> "_Fitted":
+    def empty(cls, splits: int, cells: int, rows: int, terms: int) -> _Fitted:
         coef, (alpha, residual) = np.empty((splits, cells, terms)), np.empty((2, splits, cells, rows))
         intercept, tube, width, kkt = np.empty((4, splits, cells))
         beyond, by_osqp = np.empty(alpha.shape, dtype=bool), np.empty(kkt.shape, dtype=bool)

@@ -65,7 +65,7 @@ def fit_round(
         yield _guarded(fitter, model, path, 0, strict)
 
 
-def _guarded(fitter: "_Together | _Alone", model: Any, path: Path, first: int, strict: bool) -> list[Fitted]:
+def _guarded(fitter: _Together | _Alone, model: Any, path: Path, first: int, strict: bool) -> list[Fitted]:
     count = len(path.cells)
     try:
         return [Fitted(slice(first, first + count), *fitter.fit(model, path))]

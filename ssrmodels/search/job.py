@@ -49,7 +49,7 @@ class Data:
             return Scaling(np.zeros(len(trains)), np.ones(len(trains)))
         return Scaling.of(np.where(trains, self.y, 0), axis=1, where=trains, weight=self.weight)
 
-    def of_rows(self, rows: Integers) -> "Data":
+    def of_rows(self, rows: Integers) -> Data:
         groups, weight = (None if each is None else each[rows] for each in (self.groups, self.weight))
         X = take(self.X, rows, rows if self.pairwise else None)
         return Data(X, self.y[rows], groups, weight, self.scale, self.pairwise)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn import get_config, set_config
@@ -22,7 +22,6 @@ from ssrmodels.search.candidates import last_step
 from ssrmodels.search.fitting import Fitted, fit_round
 from ssrmodels.search.job import Data, Job, Round
 
-T = TypeVar("T")
 # Rounds that are not shared run one after the other, so this many held-out predictions wait for the last.
 _MOST_WAITING = 1 << 24
 _TASKS_PER_CORE = 4
@@ -94,7 +93,7 @@ class _Variant:
     semi_supervised: bool
 
     @classmethod
-    def of(cls, estimator: Any) -> "_Variant":
+    def of(cls, estimator: Any) -> _Variant:
         prefix, steps, last = last_step(estimator)
         fast = is_fast(last)
         declared = {prefix + name: name for name in last.parameters} if fast else {}
@@ -185,7 +184,7 @@ def _at_once(batches: list[_Batch], job: Job, strict: bool, cores: int) -> Itera
         return iter(in_threads(lambda task: _task(job.data, strict, *task), tasks, cores))
 
 
-def in_threads(function: Callable[[Any], T], items: Iterable[Any], cores: int) -> list[T]:
+def in_threads[T](function: Callable[[Any], T], items: Iterable[Any], cores: int) -> list[T]:
     if cores == 1:
         return list(map(function, items))
     threads = ThreadPoolExecutor(cores, initializer=partial(set_config, **get_config()))

@@ -60,7 +60,7 @@ class _Runs:
     made: Flags
     capped: Flags
 
-    def __getitem__(self, chosen: Flags | slice) -> "_Runs":
+    def __getitem__(self, chosen: Flags | slice) -> _Runs:
         return _Runs(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
 

@@ -28,7 +28,7 @@ class Table(NamedTuple):
     total: float
 
     @classmethod
-    def of(cls, dual: Dual, present: Any = 1.0) -> "Table":
+    def of(cls, dual: Dual, present: Any = 1.0) -> Table:
         n = dual.z.shape[-1]
         vectors = _cube(dual.z, n), _cube(dual.lower, n), _cube(dual.upper, n), _cube(present, n)
         numbers = _cube(dual.epsilon, 1), _cube(dual.budget, 1)
@@ -38,7 +38,7 @@ class Table(NamedTuple):
     def shape(self) -> tuple[int, ...]:
         return np.broadcast(*self[:6]).shape
 
-    def problems(self, lines: Any, cells: Any) -> "Problems":
+    def problems(self, lines: Any, cells: Any) -> Problems:
         """Those at two equally long sequences of positions."""
         z, lower, upper, present, epsilon, budget = (
             term[np.minimum(lines, len(term) - 1), np.minimum(cells, term.shape[1] - 1)] for term in self[:6]

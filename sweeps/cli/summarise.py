@@ -64,7 +64,7 @@ def _load(
     methods: list[str] | None,
     names: list[str] | None,
     math: bool,
-) -> "Results":
+) -> Results:
     from sweeps.errors import SweepError
     from sweeps.summary import load
 

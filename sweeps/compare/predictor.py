@@ -51,7 +51,7 @@ class Predictor:
     @classmethod
     def calibrated(
         cls, features: Sequence[Feature], domain: Domain, method: Any, fitted: PreparedModel, held: np.ndarray
-    ) -> "Predictor":
+    ) -> Predictor:
         """`held` (3, rows) has each training row's held-out prediction and, if the model gives them, bounds."""
         training, rows = domain.training, np.flatnonzero(domain.training.folds >= 0)
         y, errors = training.y[rows], (training.y - held[0])[rows]
@@ -105,7 +105,7 @@ class Predictor:
             known[names] = float(change / max(self.rmse, 1e-6 * np.nanstd(self.training.y)))
         return known[names]
 
-    def without(self, names: Sequence[str]) -> "Predictor":
+    def without(self, names: Sequence[str]) -> Predictor:
         """The same method with these columns left out, cross-validated on the same folds."""
         training = replace(self.training, X=self._blanked(self.training.X, names))
         preparation, final = clone(self.fitted.preparation), self.method
@@ -152,7 +152,7 @@ class Predictor:
         }
         return values, last_reason(reasons | {FAR: remoteness > 1}, np.full(len(X), "", dtype=object))
 
-    def _interval(self, values: np.ndarray, distances: np.ndarray) -> "_Interval":
+    def _interval(self, values: np.ndarray, distances: np.ndarray) -> _Interval:
         centre, lower, upper = values
         if not self._has_bounds:
             spread = self.domain.spread(distances) * np.nanstd(self.training.y)

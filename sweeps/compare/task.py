@@ -34,7 +34,7 @@ class Encoded:
     sequence: np.ndarray
 
     @classmethod
-    def of(cls, table: Table, roles: Roles, request: Request) -> "Encoded":
+    def of(cls, table: Table, roles: Roles, request: Request) -> Encoded:
         X = encode(table, roles.features)
         preparation = plan_preparation(X, roles.features, request.preprocess, request.window)
         # Rows with one label, or none, are told apart by their first features, whatever the units of those.

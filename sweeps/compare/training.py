@@ -81,7 +81,7 @@ class PreparedModel:
     @classmethod
     def of(
         cls, preparation: Preparation, model: Any, X: np.ndarray, y: np.ndarray, groups: Any = None
-    ) -> "PreparedModel":
+    ) -> PreparedModel:
         preparation = clone(preparation)
         return cls(preparation, fit_on(clone(model), preparation.fit_transform(X), y, groups))
 

@@ -40,8 +40,7 @@ class Function:
 def traced(ran: set[Function]) -> Iterator[None]:
     """Add the user's functions that run in this context to `ran`. A profiler of the user's has right of way."""
     profile = cProfile.Profile(subcalls=False, builtins=False)
-    monitoring = getattr(sys, "monitoring", None)
-    if sys.getprofile() or (monitoring and monitoring.get_tool(monitoring.PROFILER_ID)):
+    if sys.getprofile() or sys.monitoring.get_tool(sys.monitoring.PROFILER_ID):
         yield
         return
     with profile:

@@ -35,7 +35,7 @@ class Cells:
     lines: np.ndarray
 
     @classmethod
-    def pack(cls, numbered: Iterable[tuple[int, Sequence[str]]]) -> "Cells":
+    def pack(cls, numbered: Iterable[tuple[int, Sequence[str]]]) -> Cells:
         filled = ((line, row) for line, row in numbered if any(cell.strip(_PADDING) for cell in row))
         lines: list[int] = []
         widths: list[int] = []
@@ -54,7 +54,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def take(self, which: slice | np.ndarray) -> "Cells":
+    def take(self, which: slice | np.ndarray) -> Cells:
         return Cells(self.cells, self.starts[which], self.widths[which], self.lines[which])
 
     def row(self, index: int) -> list[str]:
@@ -64,7 +64,7 @@ class Cells:
         """One cell of every row; empty where the row is too short."""
         return self.cells.take(pa.array(self.starts + index, mask=self.widths <= index)).fill_null("")
 
-    def transposed(self) -> "Cells":
+    def transposed(self) -> Cells:
         """Each column that holds anything as a row, with the column's number for its line."""
         columns = [self.column(j) for j in range(self.widths.max())]
         filled = np.flatnonzero([pc.any(pc.not_equal(column, "")).as_py() for column in columns])

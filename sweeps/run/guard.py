@@ -87,7 +87,7 @@ class Guard:
                 self.close()
                 return Crash(cause, hung=True)
             return self._pipe.recv()
-        except (EOFError, OSError, psutil.NoSuchProcess):
+        except EOFError, OSError, psutil.NoSuchProcess:
             return Crash(_cause_of_death(self.close()))
 
     def close(self) -> int:

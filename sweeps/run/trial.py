@@ -74,7 +74,7 @@ class Trials:
     watched: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=int))
 
     @classmethod
-    def of(cls, definition: Definition, columns: Mapping[str, ColumnEntry], script: str | None) -> "Trials":
+    def of(cls, definition: Definition, columns: Mapping[str, ColumnEntry], script: str | None) -> Trials:
         files = tuple(sorted({file for probe in definition.probes for file in probe.files}))
         scorer = Scorer(definition.sweep.all_metrics, definition.sweep.time_fits)
         return cls(

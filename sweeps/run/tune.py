@@ -79,7 +79,7 @@ def run_on_tune(session: cluster.Session, backlog: Backlog, callbacks: Sequence[
             raise
 
 
-def _run_round(trials: "_Trials", callbacks: Sequence[tune.Callback], storage: str) -> None:
+def _run_round(trials: _Trials, callbacks: Sequence[tune.Callback], storage: str) -> None:
     tune_config = tune.TuneConfig(
         search_alg=_Searcher(trials),
         scheduler=_Scheduler(trials),
@@ -118,7 +118,7 @@ class _Opaque:
 
     content: Any
 
-    def __deepcopy__(self, _: object) -> "_Opaque":
+    def __deepcopy__(self, _: object) -> _Opaque:
         return self
 
     def __repr__(self) -> str:

@@ -7,9 +7,7 @@ for the next one to arrive.
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, Self, TypeVar
-
-T = TypeVar("T")
+from typing import Self
 
 _LEAST_PAUSE, _MOST_PAUSE = 1.0, 60.0
 # A kill loses at most this share of the time spent, and a long run makes few commits.
@@ -17,7 +15,7 @@ _PAUSE_SHARE = 0.02
 _MOST_BYTES = 96 << 20
 
 
-class Committer(Generic[T]):
+class Committer[T]:
     """A context. By its end, however that comes, all that was added has been given to `commit`."""
 
     def __init__(self, commit: Callable[[list[T]], None]) -> None:

@@ -101,7 +101,7 @@ class Folder:
                 return (content := Path(self.path(name)).read_bytes()), content
             reply = self._request("get_object", Key=self._key(name))
             return reply["Body"], reply["ETag"]
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None, None
         except PermissionError:
             # To keys that may not list the whole bucket, S3 denies a missing file.
@@ -136,7 +136,7 @@ class Folder:
                 return True
             condition = {"IfNoneMatch": "*"} if version is None else {"IfMatch": version}
             self._request("put_object", Key=self._key(name), Body=content, **condition)
-        except (FileExistsError, FileNotFoundError):
+        except FileExistsError, FileNotFoundError:
             return False
         except OSError as error:
             if error.errno != errno.ENOTSUP:

@@ -49,7 +49,7 @@ class Parcel:
     learned: tuple[str, ...]
     size: int
 
-    def staged(self, folder: Folder) -> "Parcel":
+    def staged(self, folder: Folder) -> Parcel:
         files = {table: stage(folder, f) if isinstance(f, bytes) else f for table, f in self.files.items()}
         return Parcel(dict(files), self.learned, self.size)
 

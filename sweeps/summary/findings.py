@@ -50,7 +50,7 @@ def kept(view: ResultsView) -> list[str]:
     try:
         content = json.loads(view.parts[0].store.folder.read(_KEPT) or "")
         return content["findings"] if content["results"] == _state(view) else []
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return []
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Metrics = str | Sequence[str] | None
 
 
-def load(location: Location | Iterable[Location]) -> "Results":
+def load(location: Location | Iterable[Location]) -> Results:
     """Open a results folder, local or at s3://, finished or not. A list of folders opens as one."""
     return Results(open_view([location] if isinstance(location, str | os.PathLike) else list(location)))
 
@@ -75,21 +75,19 @@ class Results:
             cells = connection.sql("FROM cells ORDER BY point").to_arrow_table().to_pandas()
         return in_order(cells, self.manifest)
 
-    def subset(
-        self, datasets: Iterable[str] | None = None, methods: Iterable[str] | None = None
-    ) -> "Results":
+    def subset(self, datasets: Iterable[str] | None = None, methods: Iterable[str] | None = None) -> Results:
         """The results of some data sets and methods, in the order given."""
         return Results(self._view.subset(datasets, methods))
 
-    def one_standard_error(self) -> "Results":
+    def one_standard_error(self) -> Results:
         """The results of selecting the most regularised cell within one standard error of the best."""
         return Results(grid.one_standard_error(self._view))
 
-    def with_metric(self, name: str, metric: Any) -> "Results":
+    def with_metric(self, name: str, metric: Any) -> Results:
         """These results with one more `Metric`, scored on the stored predictions. A bare function is a loss."""
         return Results(scores.with_metric(self._view, name, metric))
 
-    def with_labels(self, labels: Mapping[str, str] | None = None, *, math: bool = False) -> "Results":
+    def with_labels(self, labels: Mapping[str, str] | None = None, *, math: bool = False) -> Results:
         """These results with display names for methods, data sets, families, metrics, parameters or factors.
 
         With `math`, what these and the sweep's own have between dollar signs is typeset as mathematics.
@@ -196,7 +194,7 @@ class Results:
         return "\n\n".join(filter(None, [paragraphs(opening), body, paragraphs(closing)]))
 
     @property
-    def plot(self) -> "Plots":
+    def plot(self) -> Plots:
         # Matplotlib takes longer to import than a table takes to make.
         from sweeps.summary.plots import Plots
 

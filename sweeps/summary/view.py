@@ -91,7 +91,7 @@ class ResultsView:
         caveats = ([] if self.finished else ["unfinished run"]) + ([self.rule] if self.rule else [])
         return f" [{'; '.join(caveats)}]" if caveats else ""
 
-    def subset(self, datasets: Iterable[str] | None, methods: Iterable[str] | None) -> "ResultsView":
+    def subset(self, datasets: Iterable[str] | None, methods: Iterable[str] | None) -> ResultsView:
         def kept(names: Iterable[str] | None, entries: dict, kind: str) -> dict:
             wanted = [names] if isinstance(names, str) else list(entries if names is None else names)
             if not wanted:
@@ -104,7 +104,7 @@ class ResultsView:
         tuned, selected = in_order(self.tuned, manifest), in_order(self.selected, manifest)
         return replace(self, manifest=manifest, tuned=tuned, selected=selected)
 
-    def with_labels(self, names: Mapping[str, str], math: bool) -> "ResultsView":
+    def with_labels(self, names: Mapping[str, str], math: bool) -> ResultsView:
         parameters = (axis["name"] for method in self.methods for axis in self.axes(method))
         known = [*self.methods, *self.datasets, *self.families, *self.metrics, *parameters, *self.factors]
         given = {choose(name, dict.fromkeys(known), "name"): str(text) for name, text in names.items()}

@@ -53,7 +53,7 @@ class View:
     logarithm: bool = False
     priors: dict[str, tuple[float, float]] = field(default_factory=dict)
 
-    def beside(self, other: "View") -> "View":
+    def beside(self, other: View) -> View:
         return replace(
             self,
             coordinates=Coordinates(self.coordinates.maps + other.coordinates.maps),

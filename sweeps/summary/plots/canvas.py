@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from io import BytesIO
 from itertools import cycle
-from typing import Any, ParamSpec
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -60,8 +60,6 @@ _STYLE: Any = {
 
 _SIGNED = (".pdf", ".png", ".svg", ".eps", ".ps")
 
-P = ParamSpec("P")
-
 
 class NothingToPlotError(SweepError):
     """No panel would have anything in it."""
@@ -93,7 +91,7 @@ class Plot(Figure):
         return image.getvalue()
 
 
-def styled(draw: Callable[P, Plot]) -> Callable[P, Plot]:
+def styled[**P](draw: Callable[P, Plot]) -> Callable[P, Plot]:
     @wraps(draw)
     def wrapped(*args: P.args, **options: P.kwargs) -> Plot:
         with mpl.rc_context(_STYLE):

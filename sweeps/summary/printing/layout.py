@@ -57,7 +57,7 @@ class TableLayout:
             return False
         return self.rows[index].entries[:depth] == self.rows[index - 1].entries[:depth]
 
-    def worded(self, word: Callable[[str], str]) -> "TableLayout":
+    def worded(self, word: Callable[[str], str]) -> TableLayout:
         """With `word` applied to all its text."""
         rows = tuple(
             Row(tuple(replace(entry, text=word(entry.text)) for entry in row.entries), word(row.group))
@@ -72,7 +72,7 @@ class TableLayout:
             for i, name in enumerate(self.header)
         ]
 
-    def panels(self, widths: Sequence[float], room: float) -> list["TableLayout"]:
+    def panels(self, widths: Sequence[float], room: float) -> list[TableLayout]:
         """The columns dealt evenly into the fewest tables that fit `room`, each with the row names."""
         others = range(self.stub, len(self.header))
         for size in range(len(others) if self.divisible else 0, 0, -1):
@@ -85,7 +85,7 @@ class TableLayout:
                 return [self._columns(part) for part in parts]
         return [self]
 
-    def _columns(self, kept: Sequence[int]) -> "TableLayout":
+    def _columns(self, kept: Sequence[int]) -> TableLayout:
         rows = tuple(Row(tuple(row.entries[i] for i in kept), row.group) for row in self.rows)
         return replace(self, header=tuple(self.header[i] for i in kept), rows=rows)
 

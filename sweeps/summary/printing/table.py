@@ -45,7 +45,7 @@ class Table:
     labels: Labels = field(default_factory=Labels)
 
     @classmethod
-    def joined(cls, tables: Sequence["Table"]) -> "Table":
+    def joined(cls, tables: Sequence[Table]) -> Table:
         frame = pd.concat((table.frame for table in tables), ignore_index=True)
         return cls(frame, tuple(layout for table in tables for layout in table.layouts), tables[0].labels)
 

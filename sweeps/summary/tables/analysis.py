@@ -38,7 +38,7 @@ class Analysis:
         """Whether the comparisons are too many to read row by row."""
         return len(self.comparisons) > _MOST_COMPARISONS and len(self.scores.sheets) > 1
 
-    def on(self, datasets: Sequence[str]) -> "Analysis":
+    def on(self, datasets: Sequence[str]) -> Analysis:
         """Some data sets' figures. The comparisons stay whole, since Holm's correction ran over them all."""
         sheets = [sheet for sheet in self.scores.sheets if sheet.dataset in datasets]
         frame = self.frame[self.frame["dataset"].isin(datasets)]

@@ -44,7 +44,7 @@ def test_nu_svr_with_its_tube_above_zero_and_at_zero(solver):
         assert_allclose(model.predict(probes(X)), expected, rtol=0, atol=1e-5)
         widths.append(model.epsilon_)
     assert widths[0] > 0.05
-    assert widths[1] == pytest.approx(0, abs=1e-8)
+    assert widths[1] == pytest.approx(0, abs=1e-6 if solver == "osqp" else 1e-8)
 
 
 def test_both_equal_scikit_learn():

@@ -62,7 +62,9 @@ def test_every_cell_is_a_plain_loops(tmp_path_factory, drawn, seed, loss):
 
     def predicted(values, training, X):
         model = clone(search.estimator).set_params(**values)
-        return model.fit(sample.X[training & shown], sample.y[training & shown]).predict(X.copy())
+        # A graph model keeps the held-out rows, without their labels.
+        kept = shown if isinstance(model, LapRLS) else training & shown
+        return model.fit(sample.X[kept], np.where(training, sample.y, np.nan)[kept]).predict(X.copy())
 
     cells = results.store.read("cells").to_pylist()
     assert len(cells) == np.prod([len(values) for values in search.param_grid.values()])
