@@ -46,7 +46,7 @@ def least_squares(
             S * scale * scale[:, None],
             C1[cells],
             size * scale.max() ** 2,
-            once=len(cells) == 1 and splits.fold.max() < 0,
+            once=len(cells) == 1 and bool(splits.fold.max() < 0),
         )
         for split in range(len(splits)):
             held = np.flatnonzero(splits.fold == split)

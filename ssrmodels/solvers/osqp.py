@@ -149,7 +149,7 @@ def _round(Q: Floats | Gram, problems: Problems, runs: _Runs, product: Floats, l
     violators = np.count_nonzero(~free & (gain > KKT_LIMIT / 100 * spread)) // len(beta)
     joining = 8 + (2 * violators if long else min(violators, 8 + violators // 3 + free.sum() // len(beta)))
     most = _MOST_ROWS if runs.made.any() or violators else _MOST_CONFIRMED
-    chosen = problems.worth_moving(beta, gains, most, int(min(joining, most)))
+    chosen = problems.worth_moving(beta, gains, most, min(int(joining), most))
     chosen[:, 0] |= ~chosen.any(axis=1)
     at = block, _ = np.nonzero(chosen)
     sign = np.where(np.where(beta == 0, gains[0] >= gains[1], beta > 0)[at], 1.0, -1.0)

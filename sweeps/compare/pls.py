@@ -52,7 +52,7 @@ class PLS(Model):
             )
         for number, (y, weight) in enumerate(zip(splits.y, splits.weight, strict=True)):
             X, y = rows[weight > 0], y[weight > 0]
-            slopes = _slopes((X - X.mean(axis=0)) * gains, y - y.mean(), counts.max())[counts] * gains
+            slopes = _slopes((X - X.mean(axis=0)) * gains, y - y.mean(), int(counts.max()))[counts] * gains
             heights = y.mean() - slopes @ X.mean(axis=0)[:, None]
             held_out[:, splits.fold == number] = (
                 slopes @ rows[splits.labelled[splits.fold == number]].T + heights

@@ -255,7 +255,7 @@ class Schedule:
         count, shared = ceil(seconds / longest), piece(cells[:1]).seconds - part.seconds / len(cells)
         # A path is cut, or much work such as a pilot's tuning repeated, only to keep a core from idling.
         idle = round(cores * seconds / max(self.seconds(), seconds))
-        count = min(count, max(idle, int(min(paths.max() + 1, 0.2 * part.seconds / max(shared, 1e-9)))))
+        count = min(count, max(idle, min(int(paths.max()) + 1, int(0.2 * part.seconds / max(shared, 1e-9)))))
         if count <= 1 and len(cells) <= most_cells:
             return [part]
         # The least regularised paths are the slowest by far, so they are dealt out in turn, and go first.

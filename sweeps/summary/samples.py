@@ -24,7 +24,7 @@ class Sampling:
 
     @property
     def repeats(self) -> bool:
-        return self.sample.max() + 1 < len(self.sample)
+        return int(self.sample.max()) + 1 < len(self.sample)
 
 
 @lru_cache(maxsize=1)

@@ -53,8 +53,12 @@ def is_idle():
 
 def test_another_user_needs_the_token():
     code = f"import ray; ray.init({ray.get_runtime_context().gcs_address!r})"
+    # Without this, Ray puts the machine's own address in the place of loopback.
+    local = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     for settings in ({"RAY_AUTH_TOKEN": "wrong"}, {"RAY_AUTH_MODE": "disabled"}):
-        run = subprocess.run([sys.executable, "-c", code], env=os.environ | settings, capture_output=True)
+        run = subprocess.run(
+            [sys.executable, "-c", code], env=local | settings, capture_output=True, timeout=30
+        )
         assert b"AuthenticationError" in run.stderr
 
 
