@@ -181,8 +181,12 @@ def status() -> str:
     )
     address = ray.get_runtime_context().gcs_address
     command = [sys.executable, "-m", "ray.scripts.scripts", "status", f"--address={address}"]
+    # Otherwise Ray would put this machine's address on the network in the place of loopback.
+    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if address.startswith(("127.", "[::1]")) else {}
     try:
-        report = subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+        report = subprocess.run(
+            command, capture_output=True, text=True, timeout=60, env=os.environ | local
+        ).stdout
     except subprocess.TimeoutExpired:
         report = ""
     return f"{summary}\n{report}".strip()

@@ -116,7 +116,9 @@ def test_another_librarys_parameters_keep_their_names_and_types(tmp_path):
     }
     results = run(Sweep({"sine": synthetic("sine", rows=30)}, methods, 2, 2), tmp_path)
     assert "fit_intercept" in str(results.tuning())
-    assert set(results.choices()["parameter"]) == {"loss", "fit_intercept", "max_depth"}
+    choices = results.choices()
+    assert set(choices["parameter"]) == {"loss", "fit_intercept", "max_features", "max_depth"}
+    assert {str(value) for value in choices.query("parameter == 'max_features'")["value"]} == {"1", "1.0"}
     assert len(results.gap().frame) == 2
 
 
