@@ -3,7 +3,7 @@
 The work is the SVR and S3VR part of `seok2014`: every cell's ten folds and its test error, with a pilot tuned afresh
 in each fold. The peer is [a hand-tuned loop](../benchmarks/seok_loop.py) over `sklearn.svm._libsvm.fit`, with
 precomputed kernels and libsvm's default tolerance, on the same samples, folds and grids. Our fits are exact and
-checked, and OSQP makes each selected one again.
+checked, and OSQP confirms each selected one.
 
 - **One core:** `Sweep.run` with the serial executor, Parquet included, in a process that has loaded the solver.
 - **The whole command:** `sweeps run` as a new process on two cores, from Python's start and Ray's to the printed
