@@ -37,7 +37,7 @@ COLD = {"servo": 100, "yacht": 308, "cooling": 768, "red-wine": 1599, "abalone":
 def _fastest(X: np.ndarray, y: np.ndarray, sigma2: float, C: float, nu: float = 0) -> float:
     calls = [partial(peer, X, y, sigma2, C, nu) for peer in peers.on_features().values()]
     calls.append(lambda: peers.libsvm_on_matrix(rbf_kernel(X, gamma=1 / sigma2), y, C, nu))
-    return min(seconds(call, 0.1) for call in calls)
+    return min(seconds(call) for call in calls)
 
 
 def _twin_by(peer: Callable, model: NuTWSVR, X: np.ndarray, y: np.ndarray) -> None:
@@ -54,15 +54,15 @@ def cold() -> Iterator[Figure]:
         for name, rows in COLD.items():
             X, y = standardised(name, rows)
             for C in (1, 32):
-                ours = seconds(partial((model := kind(C=C)).fit, X, y), 0.1)
+                ours = seconds(partial((model := kind(C=C)).fit, X, y))
                 times[f"{name} at {C}"] = ours, _fastest(X, y, model.sigma2_, C, getattr(model, "nu", 0))
         yield from over_sets(f"A cold fit of {kind.__name__}", times, 2, 1)
     times = {}
     for name, rows in list(COLD.items())[:-2]:
         X, y = standardised(name, rows)
-        ours = seconds(partial((twin := NuTWSVR()).fit, X, y), 0.1)
+        ours = seconds(partial((twin := NuTWSVR()).fit, X, y))
         calls = (partial(_twin_by, peer, twin, X, y) for peer in (twins.by_daqp, twins.by_osqp))
-        times[name] = ours, min(seconds(call, 0.1) for call in calls)
+        times[name] = ours, min(seconds(call) for call in calls)
     yield from over_sets("A cold fit of NuTWSVR", times, 2, 1)
 
 
