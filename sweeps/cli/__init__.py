@@ -1,13 +1,12 @@
 """The `sweeps` command. Commands import their work when called, so that `--help` is quick."""
 
-import atexit
 import io
 import os
 import sys
 
 import typer
 
-from sweeps.cli import libraries, spreadsheet, summarise, sweep
+from sweeps.cli import spreadsheet, summarise, sweep
 
 app = typer.Typer(
     help="Hyperparameter sweeps for semi-supervised and twin support vector regression.",
@@ -33,7 +32,6 @@ def main() -> None:
     # Redirected output may have an encoding that lacks ν, as it does on Windows.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    atexit.register(libraries.settle)
     try:
         app(prog_name="sweeps")
     except (ValueError, OSError) as error:
