@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from ssrmodels.core.parameters import signature_of
+
 # Only these packages are named, since a user's module is called `__main__` or not by how it was started.
 _PACKAGES = ("sklearn", "ssrmodels", "numpy", "scipy", "builtins", "math")
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
@@ -60,7 +62,7 @@ def literal(value: Any) -> str | None:
 
 
 def is_default(estimator: Any, name: str, value: Any) -> bool:
-    parameter = inspect.signature(type(estimator).__init__).parameters.get(name)
+    parameter = signature_of(type(estimator).__init__).parameters.get(name)
     return parameter is not None and repr(parameter.default) == repr(value)
 
 

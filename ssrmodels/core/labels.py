@@ -1,6 +1,5 @@
 """NaN in y marks an unlabelled row. This module says who may see such rows, and fits any regressor on its own."""
 
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import nullcontext
 from functools import lru_cache
@@ -17,6 +16,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from ssrmodels.core.arrays import Flags, Floats, weights
 from ssrmodels.core.folds import divide, group_codes
+from ssrmodels.core.parameters import signature_of
 from ssrmodels.core.rows import as_table, is_pairwise, own_copy, take
 
 # The parameters in which our searches keep their candidates.
@@ -201,7 +201,7 @@ def _hands_on_its_rows(layer: Any) -> bool:
 
 @lru_cache(maxsize=256)
 def _arguments(fit: Any) -> frozenset[str]:
-    parameters = inspect.signature(fit).parameters.values() if callable(fit) else ()
+    parameters = signature_of(fit).parameters.values() if callable(fit) else ()
     return frozenset("**" if each.kind is each.VAR_KEYWORD else each.name for each in parameters)
 
 

@@ -1,6 +1,5 @@
 """The scikit-learn side of every model. A model itself only says how to fit a path of cells on some splits."""
 
-import inspect
 import math
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +15,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 from ssrmodels.core import limits
 from ssrmodels.core.arrays import Floats, Integers, weights
 from ssrmodels.core.labels import targets
-from ssrmodels.core.parameters import Parameter, gamma_advice
+from ssrmodels.core.parameters import Parameter, gamma_advice, signature_of
 from ssrmodels.core.splits import Fits, Splits
 
 # A search never calls the first of these methods. It calls the others once for many fits, or with all folds at once.
@@ -164,7 +163,7 @@ class Model(Regressor):
 
     @classmethod
     def _has_no_gamma(cls) -> bool:
-        names = inspect.signature(cls.__init__).parameters
+        names = signature_of(cls.__init__).parameters
         return "sigma2" in names and "gamma" not in names
 
     def _check_alone(self, splits: Splits, held_out: Floats) -> None:

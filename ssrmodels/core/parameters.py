@@ -1,7 +1,9 @@
 """What a model declares about each of its parameters."""
 
+import inspect
 import math
-from collections.abc import Iterable, Mapping
+from annotationlib import Format
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -86,3 +88,8 @@ def gamma_advice(name: str, values: Any) -> str:
 def _own(estimator: Any) -> Mapping[str, Parameter]:
     parameters = getattr(type(estimator), "parameters", None)
     return parameters if isinstance(parameters, Mapping) else {}
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """A user's annotations may name types that are imported only for a type checker."""
+    return inspect.signature(function, annotation_format=Format.FORWARDREF)

@@ -1,6 +1,5 @@
 """The losses that a search selects on, each pooled over all the held-out predictions."""
 
-import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from ssrmodels.core.arrays import Floats, Integers
 from ssrmodels.core.identity import plain
 from ssrmodels.core.names import no_such
+from ssrmodels.core.parameters import signature_of
 
 # Each of these ranks cells as the pooled squared or absolute error does.
 _BUILT_IN = {"mse": "mse", "mae": "mae", "rmse": "mse", "r2": "mse", "sse_sst": "mse"}
@@ -164,7 +164,7 @@ class Criterion:
     @cached_property
     def _weighs(self) -> bool:
         assert self.function is not None
-        return "sample_weight" in inspect.signature(self.function).parameters
+        return "sample_weight" in signature_of(self.function).parameters
 
 
 @dataclass(frozen=True)
@@ -193,7 +193,7 @@ class _Predicted(RegressorMixin, BaseEstimator):
 def _is_scorer(function: Any) -> bool:
     """A scorer takes (estimator, X, y)."""
     try:
-        inspect.signature(function).bind(0, 0)
+        signature_of(function).bind(0, 0)
     except TypeError:
         return True
     except ValueError:  # A compiled function may have no signature.

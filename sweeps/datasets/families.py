@@ -1,6 +1,5 @@
 """One data set for each combination of some factors."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import product
@@ -8,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ssrmodels.core.parameters import signature_of
 from sweeps.errors import SweepError
 from sweeps.spec.data import DataSet, Sample, Streams
 
@@ -62,7 +62,7 @@ class Generated:
 
 def _takes_rng(make: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> bool:
     """Whether the function's first parameter is called rng, or is left over by the arguments."""
-    signature = inspect.signature(make)
+    signature = signature_of(make)
     if signature.return_annotation is DataSet:
         return False
     try:

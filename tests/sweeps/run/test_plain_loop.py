@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from ssrmodels import S3VR, SVR, GridCV, LapRLS, NuTWSVR
 from sweeps import Sample, Sweep, SweepError
+from sweeps.datasets import family
 from tests.sweeps.sweeping import Shifted, run, small, svr
 
 MODELS = [
@@ -136,3 +137,21 @@ def test_the_selected_model_is_refitted_unless_the_sweep_has_changed(tmp_path):
         small().refit(tmp_path, "sine", "SVR", 3)
     with pytest.raises(SweepError, match="replications 0 to 2"):
         small().sample("sine", 3)
+
+
+def test_functions_may_be_annotated_with_types_that_were_never_imported(tmp_path):
+    def scaled(rng: Generator, factor: Number) -> Sample:  # noqa: F821
+        sample = rows(rng)
+        return Sample(sample.X, sample.y * factor, sample.X_test, sample.y_test * factor)
+
+    def worst(y: Array, prediction: Array) -> float:  # noqa: F821
+        return np.abs(y - prediction).max()
+
+    sweep = Sweep(
+        family("rows", scaled, factor=[1, 2]),
+        {"line": GridCV(Ridge(), {"alpha": [1, 9]})},
+        1,
+        3,
+        scoring=worst,
+    )
+    assert len(run(sweep, tmp_path).selected.dropna(subset="cv_loss")) == 2
