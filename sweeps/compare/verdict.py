@@ -128,7 +128,7 @@ def judge(held: HeldOut, counterparts: Mapping[str, str], averages: Mapping[str,
         # Nothing helped if nothing was learnt, and nothing that the model in use does is called harmful.
         if answer == "yes" and all(held.beats(picked, rival) for rival in rivals):
             said = "yes"
-        elif winner not in ours and held.beats(rivals[0], picked):
+        elif winner not in ours and all(held.beats(rival, picked) for rival in rivals):
             said = "no"
         return Gain(said, held.rmse(picked), held.rmse(rivals[0]))
 

@@ -183,7 +183,7 @@ def findings(held: HeldOut, verdict: Verdict, is_offered: bool, unlabelled: bool
                 "Did the unlabelled rows help?",
                 verdict.unlabelled,
                 "for the SVR or KRR that uses them",
-                "without",
+                "for the best model that does not, each picked fold by fold",
             )
         )
     else:
