@@ -172,7 +172,8 @@ class Schedule:
         self._left = np.zeros_like(clock.estimates)
         self._cores, self._drawing = 1, 0.0
         for part in parts:
-            self._push(part)
+            # One part of each method leads, since no time can be forecast until all have been timed.
+            self._push(part, leads=not (clock.measured[part.method] or self._left[:, part.method].any()))
             self._left[part.dataset, part.method] += part.n_cells
             self._drawing += 0 if len(part.cells) else part.all_seconds
         self._all = self._left.copy()
@@ -232,9 +233,10 @@ class Schedule:
             room -= 1 if untimed or rest else each * len(part.replications)
         return Block(tuple(held), (self._definition.layout.datasets, self._definition.layout.methods))
 
-    def _push(self, part: Part) -> None:
+    def _push(self, part: Part, leads: bool = False) -> None:
         # The longest first, so that short ones fill the gaps.
-        heapq.heappush(self._queue, (int(part.replications[0]), -part.seconds, next(self._order), part))
+        turn = -1 if leads else int(part.replications[0])
+        heapq.heappush(self._queue, (turn, -part.seconds, next(self._order), part))
 
     def _across_grid(self, part: Part, longest: float, cores: int) -> list[Part]:
         """One replication's cells, in as many pieces as its time and memory call for."""

@@ -108,6 +108,17 @@ def test_blocks_and_the_time_left_follow_the_measured_times():
     assert schedule.take(2).n_cells == 3 * 6
 
 
+def test_the_time_left_is_known_early_though_a_method_is_far_cheaper_than_the_rest():
+    data = {f"sine{n}": sine for n in range(20)}
+    definition = define(small(data=data, methods={"SVR": svr(), "mean": Shifted()}))
+    missing = missing_parts(definition, np.zeros(definition.layout.n_cells, dtype=bool))
+    schedule = Schedule(definition, missing, Clock(definition), wary=True)
+    for _ in range(2):
+        for part in schedule.take(1).parts:
+            schedule.arrived(part.dataset, part.method, part.n_cells, 1.0)
+    assert schedule.time_left() > 0
+
+
 def test_trials_grow_with_the_cluster():
     search = GridCV(SVR(), {"C": np.geomspace(1, 9, 100), "sigma2": np.geomspace(1, 9, 10)})
     definition = define(small(methods={"SVR": search}, replications=100_000))
