@@ -165,16 +165,17 @@ def test_a_cell_does_not_depend_on_its_neighbours(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_osqp_alone_needs_no_other_solver_and_skips_settled_cells(kind, monkeypatch):
     X, y = wave(200)
-    dual = table(gram(X, X, sigma2=0.1), y, np.full((6, 200), 0.5), kind)
+    dual = table(gram(X, X, sigma2=0.1), y, np.full((5, 200), 0.5), kind)
     right, calls, real = solve(dual), [], osqp.OSQP.solve
     monkeypatch.setattr(solvers, "walk", None)
     monkeypatch.setattr(osqp.OSQP, "solve", lambda self, **options: calls.append(1) or real(self, **options))
     found = solve(dual, "osqp")
     assert found.by_osqp.all()
     assert_allclose(found.product, right.product, atol=1e-6)
-    for_six = len(calls)
-    solve(table(dual.Q, y, dual.upper[:1], kind), "osqp")
-    assert for_six <= len(calls) - for_six + 1
+    # How many calls the first cells take depends on rounding. One more of the same takes none.
+    for_five = len(calls)
+    solve(table(dual.Q, y, dual.upper[:4], kind), "osqp")
+    assert for_five == len(calls) - for_five
 
 
 @pytest.mark.parametrize("factor", [np.nan, 0.0, 0.5, 1e40])
