@@ -26,17 +26,6 @@ def is_library_file(path: str) -> bool:
     return installed or any(file.is_relative_to(Path(root).resolve()) for root in roots)
 
 
-def is_users_module(name: str | None) -> bool:
-    """Whether a module is a script, a notebook or the user's own, as opposed to installed."""
-    if name is None or name.partition(".")[0] in (*_PACKAGES, *sys.builtin_module_names):
-        return False
-    module = sys.modules.get(name)
-    if name == "__main__" or module is None:
-        return True
-    paths = [getattr(module, "__file__", None), *vars(module).get("__path__", ())]
-    return any(path and not is_library_file(path) for path in paths)
-
-
 @contextmanager
 def files_read() -> Iterator[set[str]]:
     """The set, filled when the context ends, of files that Python opened in it for reading alone."""

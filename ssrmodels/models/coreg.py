@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba import boolean
+from numba.extending import intrinsic
 from sklearn.utils import check_random_state
 
 from ssrmodels.core import limits
@@ -163,6 +164,13 @@ def _mean(labels: Floats, near: Integers) -> float:
     return total / len(near)
 
 
+@intrinsic
+def _trailing_zeros(_: Any, mask: Any) -> Any:
+    return mask(mask), lambda context, builder, _, values: builder.cttz(
+        values[0], context.get_constant(boolean, 0)
+    )
+
+
 @inner
 def _teach(distances: Floats, labels: Floats, near: Integers, reach: Floats, state: Floats, row: int) -> None:
     """Give one learner a labelled row, and bring every row's neighbours and `state` up to date.
@@ -176,7 +184,7 @@ def _teach(distances: Floats, labels: Floats, near: Integers, reach: Floats, sta
         for n in range(len(some)):
             mask |= np.uint64(some[n] < limits[n]) << np.uint64(n)
         while mask:
-            i = np.uintp(start + trailing_zeros(mask))  # type: ignore[call-arg]
+            i = np.uintp(start + _trailing_zeros(mask))  # type: ignore[call-arg]
             mask &= mask - np.uint64(1)
             _offer(near[i], reach[i], row, own[i])
             fitted[i], furthest[i] = _mean(labels, near[i]), reach[i, -1] * (1 - _TIE)
