@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -60,15 +61,23 @@ def started(cpus: int, data_bytes: int, scratch: str) -> Iterator[None]:
                 )
             yield
         finally:
-            # Ray would ask its processes to end with SIGTERM, and not wait for the workers.
-            try:
-                with patch(
-                    "ray._private.node.Node.kill_all_processes", lambda *_, **__: _kill(scratch), create=True
-                ):
-                    ray.shutdown()
-            finally:
-                # It forgets them if it is interrupted while starting.
-                _kill(scratch)
+            _shut_down(scratch)
+
+
+def _shut_down(scratch: str) -> None:
+    """Ray disconnects, and then gives each of its processes a second to heed SIGTERM, which they have blocked.
+
+    They are killed during the first such wait, while the workers are still their children and can be found.
+    """
+    killer = threading.Timer(0.5, _kill, [scratch])
+    killer.start()
+    try:
+        ray.shutdown()
+    finally:
+        killer.cancel()
+        killer.join()
+        # Ray forgets its processes if it is interrupted while starting.
+        _kill(scratch)
 
 
 @contextmanager
